@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# A wheel's MPI would shadow a cluster's own, so it is taken only when there is none.
+EXTRAS := dev$(shell command -v mpiexec >/dev/null || command -v srun >/dev/null || echo ,mpich)
+
+.PHONY: install demo test lint
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml $(wildcard mpiperf/rank/*.[ch])
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@
+
+demo: install
+	$(eval OUT := demo/$(shell date +%Y%m%d-%H%M%S))
+	$(BIN)/mpiperf study jobs/demo.toml -o $(OUT)
+	$(BIN)/mpiperf report $(OUT) -o $(OUT)/report.html
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

@@ -1,0 +1,1 @@
+"""Ready study files. They are a package so that they ship in the wheel."""

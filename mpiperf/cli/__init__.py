@@ -1,0 +1,60 @@
+"""The command line. Commands parse arguments, and import what they need only when they run."""
+
+import signal
+import sys
+import time
+
+import typer
+
+from .. import __version__
+from ..errors import InputError, RunError
+from ..rank.job import announced_rank
+from . import analyse, doctor, measure
+
+app = typer.Typer(
+    help="Profiler overhead, ranks per node and run-time prediction for MPI programs.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(doctor.doctor)
+app.command()(measure.run)
+app.command()(measure.overhead)
+app.command()(measure.study)
+app.command()(analyse.show)
+app.command()(analyse.report)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mpiperf {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print it."),
+) -> None:
+    pass
+
+
+def main() -> None:
+    # A scheduler's SIGTERM unwinds as Ctrl-C does, which ends the launchers and frees the folder.
+    for signum in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(signum) is not signal.SIG_IGN:
+            signal.signal(signum, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="mpiperf")
+    except InputError as error:
+        # Under a launcher every rank finds the same fault. The others let rank 0 say it.
+        if (announced_rank() or (0, 1))[0]:
+            time.sleep(5)
+        _exit(2, error)
+    except (RunError, OSError) as error:
+        _exit(1, error)
+
+
+def _exit(status: int, error: Exception) -> None:
+    print(f"mpiperf: {error}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,56 @@
+"""The commands that read results: show and report."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from ..store.results import Results
+
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Run files or study folders.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
+Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
+
+
+def show(paths: Paths, as_json: Json = False) -> None:
+    """Show results in the terminal."""
+    present(paths, as_json)
+
+
+def report(
+    paths: Paths,
+    output: Annotated[Path, Option("-o", "--output", help="The page.")] = Path("report.html"),
+    force: Force = False,
+) -> None:
+    """Write results as one self-contained HTML page."""
+    from ..report import document, html
+    from ..store.results import load
+
+    refuse_to_replace(output, force)
+    title = "mpiperf: " + ", ".join(path.resolve().name for path in paths)
+    output.write_text(html.page(document.build(load(*paths)), title), encoding="utf-8")
+    print(f"Wrote {output}")
+
+
+def present(paths: list[Path], as_json: bool) -> "Results":
+    from ..report import document, terminal
+    from ..store.results import load
+
+    results = load(*paths)
+    sections = document.build(results)
+    if as_json:
+        print(json.dumps(document.as_json(sections), indent=1, allow_nan=False))
+    else:
+        terminal.show(sections)
+    return results
+
+
+def refuse_to_replace(output: Path, force: bool) -> None:
+    if output.exists() and not force:
+        raise InputError(f"{output} exists: give -o another name, or replace it with --force.")
+    if not output.parent.is_dir():
+        raise InputError(f"cannot write {output}: the folder {output.parent} does not exist.")

@@ -1,0 +1,185 @@
+"""The commands that launch programs: run, overhead and study."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ..errors import InputError, RunError
+from ..rank.job import announced_rank
+from .analyse import Force, Json, present
+
+if TYPE_CHECKING:
+    from ..study.plan import Study
+
+Target = Annotated[
+    list[str],
+    Argument(
+        metavar="TARGET",
+        help="An app, a script.py with its arguments, or any command. Put -- before options.",
+    ),
+]
+Settings = Annotated[list[str] | None, Option("--set", metavar="K=V", help="Set a parameter.")]
+Threads = Annotated[int | None, Option(help="Threads for each rank.")]
+Oversubscribe = Annotated[bool, Option("--oversubscribe", help="Allow more ranks than cores.")]
+Launcher = Annotated[str, Option(help="The launcher to use, if not the MPI library's own.")]
+Timeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="The longest wait for a step, or for the run.")
+]
+Folder = Annotated[Path, Option("-o", "--output", help="The study's folder; run again to resume.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print what would run.")]
+Retry = Annotated[bool, Option("--retry", help="Try failed and unavailable arms again.")]
+
+
+def run(
+    target: Target,
+    ranks: Annotated[int | None, Option("-n", "--ranks", help="Launch this many ranks.")] = None,
+    settings: Settings = None,
+    profiler: Annotated[str, Option(help="A profiler, or several joined by +.")] = "timers",
+    output: Annotated[Path, Option("-o", "--output", help="The run's file.")] = Path("run.h5"),
+    threads: Threads = None,
+    oversubscribe: Oversubscribe = False,
+    launcher: Launcher = "",
+    timeout: Timeout = None,
+    force: Force = False,
+) -> None:
+    """Run a program once and store its times. Give -n, or start this under mpirun."""
+    from ..study.plan import plan
+    from ..study.single import run_once
+    from ..study.spec import check_spec
+
+    rank, size = announced_rank() or (None, 1 if ranks is None else ranks)
+    if ranks not in (None, size):
+        raise InputError(f"-n {ranks} was given under a launcher of {size} ranks: leave -n out.")
+    keys = _program(target, settings) | {
+        "ranks": size,
+        "threads": os.environ.get("OMP_NUM_THREADS", "1").split(",")[0]
+        if threads is None
+        else threads,
+        "oversubscribe": oversubscribe,
+        "launcher": launcher,
+        "timeout": timeout,
+    }
+    planned = plan(check_spec(keys), Path.cwd(), launched=rank is not None)
+    if run_once(planned, profiler.lower(), output, force, rank):
+        present([output], as_json=False)
+
+
+def overhead(
+    target: Target,
+    output: Folder,
+    ranks: Annotated[int, Option("-n", "--ranks", help="The number of ranks.")] = 1,
+    profilers: Annotated[str, Option(help="The arms to compare, joined by commas.")] = "timers",
+    blocks: Annotated[int | None, Option(help="Blocks to run: 10 unless set.")] = None,
+    precision: Annotated[
+        float | None, Option(metavar="PCT", help="Run enough blocks for this half-width.")
+    ] = None,
+    budget: Annotated[
+        float | None, Option(metavar="SECONDS", help="Run blocks for at most this long.")
+    ] = None,
+    method: Annotated[str, Option(help="turns (where possible) or launches.")] = "turns",
+    fail_above: Annotated[
+        float | None, Option(metavar="PCT", help="Exit 1 if an arm surely costs more.")
+    ] = None,
+    settings: Settings = None,
+    inputs: Annotated[
+        list[str] | None, Option("--input", help="A file to copy into each run's folder.")
+    ] = None,
+    threads: Threads = None,
+    oversubscribe: Oversubscribe = False,
+    launcher: Launcher = "",
+    timeout: Timeout = None,
+    seed: Annotated[int | None, Option(help="The seed of the shuffles.")] = None,
+    dry_run: DryRun = False,
+    retry: Retry = False,
+    as_json: Json = False,
+) -> None:
+    """Measure what profilers cost a program."""
+    from ..study.plan import plan
+    from ..study.spec import check_spec
+
+    keys = _program(target, settings) | {
+        "ranks": ranks,
+        "profilers": profilers,
+        "blocks": blocks,
+        "precision": precision,
+        "budget": budget,
+        "method": method,
+        "fail_above": fail_above,
+        "inputs": inputs or [],
+        "threads": 1 if threads is None else threads,
+        "oversubscribe": oversubscribe,
+        "launcher": launcher,
+        "timeout": timeout,
+        "seed": seed,
+    }
+    spec = check_spec(keys)
+    if not spec.profilers:
+        raise InputError("--profilers is empty: name at least one, such as timers.")
+    _conduct(plan(spec, Path.cwd()), output, dry_run, retry, as_json)
+
+
+def study(
+    file: Annotated[Path, Argument(metavar="FILE.toml", help="The study file.")],
+    output: Folder,
+    oversubscribe: Oversubscribe = False,
+    dry_run: DryRun = False,
+    retry: Retry = False,
+    as_json: Json = False,
+) -> None:
+    """Run every case of a study file."""
+    from ..study.plan import plan
+    from ..study.spec import find_study_file, read_spec
+
+    file = find_study_file(file)
+    spec = read_spec(file)
+    spec = spec.model_copy(update={"oversubscribe": oversubscribe or spec.oversubscribe})
+    _conduct(plan(spec, file.parent), output, dry_run, retry, as_json)
+
+
+def _conduct(planned: "Study", folder: Path, dry_run: bool, retry: bool, as_json: bool) -> None:
+    if announced_rank():
+        raise InputError("a study launches its own jobs: start it without mpirun or srun.")
+    if dry_run:
+        from ..study.dry_run import describe
+
+        print(*describe(planned, folder), sep="\n")
+        return
+
+    from ..report.progress import progress_display
+    from ..study.driver import drive
+    from ..study.verdict import failures
+
+    with progress_display(planned.skipped) as tell:
+        drive(planned, folder, tell, retry)
+    if reasons := failures(present([folder], as_json), planned.spec.fail_above):
+        raise RunError("; ".join(reasons) + ".")
+
+
+def _program(target: list[str], settings: list[str] | None) -> dict[str, Any]:
+    """The spec's keys for a TARGET and its --set options."""
+    from ..apps import installed
+
+    name = target[0]
+    if name.lower() not in installed() and ":" not in name:
+        return {"command": target, "params": parse_settings(settings)}
+    if target[1:]:
+        raise InputError(f"the app {name} takes no arguments ({target[1]!r}): use --set K=V.")
+    return {"app": name, "params": parse_settings(settings)}
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, Any]:
+    """K=V pairs. A value becomes a number only if it would be written back the same."""
+    params: dict[str, Any] = {}
+    for setting in settings or []:
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if not name or not equals:
+            raise InputError(f"--set {setting}: give a name and a value, as in --set n=64.")
+        params[name] = text
+        for kind in (int, float):
+            with suppress(ValueError):
+                if str(kind(text)) == text:
+                    params[name] = kind(text)
+    return params

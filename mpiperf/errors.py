@@ -1,0 +1,22 @@
+"""The two ways in which a command fails."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the value, the limit and the remedy; the exit code is 2."""
+
+
+class RunError(RuntimeError):
+    """A run or a gate failed; the exit code is 1."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a mistyped name, with the nearest right one."""
+    choices = {choice.lower(): choice for choice in sorted(known)}
+    near = get_close_matches(str(name).lower(), choices, n=1)
+    hint = f" Did you mean {choices[near[0]]!r}?" if near else ""
+    return InputError(
+        f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices.values()) or 'none'}."
+    )

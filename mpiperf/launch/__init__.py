@@ -1,0 +1,1 @@
+"""Starting ranks: the MPI library, its launcher, and where the ranks go."""

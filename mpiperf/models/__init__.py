@@ -1,0 +1,1 @@
+"""Models: pure functions from tables to tables."""

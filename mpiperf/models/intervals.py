@@ -1,0 +1,74 @@
+"""95% intervals from a few blocks. The sample is always a block, never a step or a rank."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+PILOT_BLOCKS = 8
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+    @property
+    def half_width(self) -> float:
+        return (self.high - self.low) / 2
+
+
+def _t(blocks: int) -> float:
+    return float(stdtrit(blocks - 1, 0.975))
+
+
+def mean_interval(values: ArrayLike, pilot: int = 0) -> Interval:
+    """Student's t interval; its bounds are NaN with fewer than two values.
+
+    If the first `pilot` values fixed how many there are, the plain interval covers too rarely.
+    Stein's, from the pilot's spread, is exact; the wider of the two also survives a pilot that
+    fell in a quiet spell.
+    """
+    sample = np.asarray(values, float)
+    if len(sample) < 2:
+        return Interval(float(sample[0]) if len(sample) else math.nan, math.nan, math.nan)
+    reach = _t(len(sample)) * sample.std(ddof=1)
+    if 2 <= pilot < len(sample):
+        reach = max(reach, _t(pilot) * sample[:pilot].std(ddof=1))
+    mean, half = float(sample.mean()), float(reach / math.sqrt(len(sample)))
+    return Interval(mean, mean - half, mean + half)
+
+
+def geometric_interval(values: ArrayLike) -> Interval:
+    """The geometric mean of positive values, such as times or ratios."""
+    return Interval(*map(math.exp, mean_interval(np.log(np.asarray(values, float)))))
+
+
+def percent_interval(log_ratios: ArrayLike, pilot: int = 0) -> Interval:
+    return Interval(*(100 * math.expm1(bound) for bound in mean_interval(log_ratios, pilot)))
+
+
+def blocks_for_precision(log_ratios: ArrayLike, percent: float) -> int:
+    """Stein's rule: the blocks that give a half-width of `percent` of the arm's own time."""
+    pilot = np.asarray(log_ratios, float)[:PILOT_BLOCKS]
+    reach = _t(PILOT_BLOCKS) * pilot.std(ddof=1)
+    return max(PILOT_BLOCKS, math.ceil((reach / math.log1p(percent / 100)) ** 2))
+
+
+def blocks_to_resolve(values: ArrayLike) -> float:
+    """About how many blocks would part the mean from zero, if it is what it seems."""
+    sample = np.asarray(values, float)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.ceil((_t(len(sample)) * sample.std(ddof=1) / sample.mean()) ** 2))
+
+
+def is_skewed(values: ArrayLike) -> bool:
+    """Whether the sample's skewness is over twice its standard error under normal noise."""
+    sample = np.asarray(values, float)
+    n = len(sample)
+    if n < 5 or not sample.std():
+        return False
+    skewness = np.mean(((sample - sample.mean()) / sample.std()) ** 3)
+    return bool(abs(skewness) > 2 * math.sqrt(6 * (n - 2) / ((n + 1) * (n + 3))))

@@ -1,0 +1,1 @@
+"""All that runs beside or inside a rank. Nothing here imports pandas or pydantic."""

@@ -1,0 +1,272 @@
+/* The structs that reach a file are mirrored in record.py; Beat and Turn in link.py. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "marks.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Later steps are summed with the time outside steps, which bounds a rank's memory. */
+#define MAX_STEPS 1000000
+#define OUTSIDE (-1)
+
+typedef struct { int64_t begin, end; int32_t loop, turn, counted, unused; } Step;
+typedef struct { int32_t step, region; int64_t calls, time, self; } Sample;
+typedef struct { int64_t loop_begin, loop_end, unstored_steps, foreign_marks; } Summary;
+typedef struct { int64_t pid, count, in_loop, ended; } Beat;
+typedef struct { int32_t number, steps, warm; } Turn;
+
+typedef struct { int64_t calls, time, self; } Tally;
+typedef struct {
+    char *name;
+    int depth, outer, parent, entered;
+    int64_t begin, inner;
+    Tally step, outside;
+} Region;
+
+typedef struct { char *data; size_t used, size; } Log;
+
+static Region *regions;
+static int region_count, current = -1;
+static int timing, recording, in_step, taking_turns, loops, out_of_memory;
+static int done_fd = -1, go_fd = -1;
+static pthread_t owner;
+static marks_listener *listener;
+static char record_path[PATH_MAX];
+static Log steps, samples;
+static Step step;
+static Turn turn;
+static size_t turn_start;
+static Summary summary;
+static Beat idle_beat;
+static volatile Beat *beat = &idle_beat;
+
+static inline int64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+static void reserve(Log *log, size_t bytes)
+{
+    if (log->used + bytes <= log->size) return;
+    size_t size = 2 * (log->used + bytes) + (1 << 16);
+    char *data = realloc(log->data, size);
+    if (!data) { out_of_memory = 1; return; }
+    log->data = data;
+    log->size = size;
+}
+
+static void append(Log *log, const void *item, size_t bytes)
+{
+    reserve(log, bytes);
+    if (out_of_memory) return;
+    memcpy(log->data + log->used, item, bytes);
+    log->used += bytes;
+}
+
+/* Regions */
+
+int marks_region(const char *name)
+{
+    for (int id = 0; id < region_count; id++)
+        if (strcmp(regions[id].name, name) == 0) return id;
+    Region *grown = realloc(regions, (region_count + 1) * sizeof *regions);
+    if (!grown) return -1;
+    regions = grown;
+    regions[region_count] = (Region){.name = strdup(name), .parent = -1};
+    return regions[region_count].name ? region_count++ : -1;
+}
+
+void marks_enter(int id)
+{
+    if (listener) listener(id, regions[id].name, 1);
+    if (!timing) return;
+    if (!pthread_equal(pthread_self(), owner)) { summary.foreign_marks++; return; }
+    Region *region = &regions[id];
+    (in_step ? &region->step : &region->outside)->calls++;
+    if (region->depth++) return; /* recursion is timed once */
+    if (!region->entered) { region->entered = 1; region->parent = current; }
+    region->outer = current;
+    region->inner = 0;
+    current = id;
+    region->begin = now();
+}
+
+void marks_leave(int id)
+{
+    Region *region = &regions[id];
+    if (timing && pthread_equal(pthread_self(), owner) && region->depth && !--region->depth) {
+        int64_t time = now() - region->begin;
+        /* A region that began before this step encloses the loop, and belongs to no step. */
+        Tally *tally = in_step && region->begin >= step.begin ? &region->step : &region->outside;
+        tally->time += time;
+        tally->self += time - region->inner;
+        /* Generators can leave regions out of order. */
+        while (current >= 0 && !regions[current].depth) current = regions[current].outer;
+        if (region->outer >= 0) regions[region->outer].inner += time;
+    }
+    if (listener) listener(id, region->name, 0);
+}
+
+static void store_tally(int32_t number, int id, Tally *tally)
+{
+    if (!tally->calls && !tally->time) return;
+    Sample sample = {number, id, tally->calls, tally->time, tally->self};
+    append(&samples, &sample, sizeof sample);
+    *tally = (Tally){0};
+}
+
+/* Steps and turns */
+
+void marks_beat(void) { beat->count++; }
+int marks_takes_turns(void) { return taking_turns; }
+int marks_turn_is_over(void) { return taking_turns && turn.steps == 0; }
+
+void marks_begin_loop(void)
+{
+    taking_turns = go_fd >= 0 && loops == 0;
+    if (loops++ == 0) summary.loop_begin = now();
+    beat->in_loop = 1;
+    beat->count++;
+}
+
+int marks_wait(int loop_has_ended)
+{
+    int64_t asleep = now();
+    ssize_t got;
+    if (write(done_fd, loop_has_ended ? "E" : "T", 1) != 1) return -1;
+    do got = read(go_fd, &turn, sizeof turn);
+    while (got < 0 && errno == EINTR);
+    if (got != sizeof turn) { errno = EPIPE; return -1; }
+    turn_start = steps.used;
+
+    /* Time asleep is no part of a region that encloses the loop. */
+    asleep = now() - asleep;
+    for (int id = 0; id < region_count; id++)
+        if (regions[id].depth) regions[id].begin += asleep;
+    return 0;
+}
+
+void marks_begin_step(void)
+{
+    step = (Step){.loop = loops - 1, .turn = -1, .counted = loops == 1 && steps.used > 0};
+    if (taking_turns) {
+        step.turn = turn.number;
+        step.counted = turn.warm-- <= 0;
+        turn.steps--;
+    }
+    reserve(&samples, timing * region_count * sizeof(Sample));
+    in_step = steps.used < MAX_STEPS * sizeof step;
+    summary.unstored_steps += !in_step;
+    step.begin = now();
+}
+
+void marks_end_step(void)
+{
+    beat->count++;
+    if (!in_step) return;
+    in_step = 0;
+    /* The timers' bookkeeping is part of their cost, so it comes before the clock is read. */
+    if (timing)
+        for (int id = 0; id < region_count; id++)
+            store_tally(steps.used / sizeof step, id, &regions[id].step);
+    step.end = now();
+    append(&steps, &step, sizeof step);
+}
+
+void marks_end_loop(void)
+{
+    if (in_step) {
+        step.counted = 0;
+        marks_end_step();
+        /* This arm keeps the baton until it exits, so its last turn cannot be compared. */
+        if (taking_turns)
+            for (size_t at = turn_start; at < steps.used; at += sizeof step) {
+                ((Step *)(steps.data + at))->counted = 0;
+                ((Step *)(steps.data + at))->turn = -1;
+            }
+    }
+    if (loops == 1) summary.loop_end = now();
+    taking_turns = 0;
+    beat->in_loop = 0;
+}
+
+/* The record */
+
+static int open_with(const char *prefix, const char *suffix, int flags)
+{
+    char path[PATH_MAX + 16];
+    snprintf(path, sizeof path, "%s.%s", prefix, suffix);
+    return open(path, flags | O_CLOEXEC, 0666);
+}
+
+int marks_open(void)
+{
+    const char *record = getenv("MPIPERF_RECORD"), *link = getenv("MPIPERF_LINK");
+    if (!record || !link) { errno = ENOENT; return -1; }
+    snprintf(record_path, sizeof record_path, "%s", record);
+
+    int beat_fd = open_with(link, "beat", O_RDWR);
+    if (beat_fd < 0) return -1;
+    void *shared = mmap(NULL, sizeof(Beat), PROT_READ | PROT_WRITE, MAP_SHARED, beat_fd, 0);
+    close(beat_fd);
+    if (shared == MAP_FAILED) return -1;
+    beat = shared;
+    beat->pid = getpid();
+
+    if (getenv("MPIPERF_TURNS")) {
+        done_fd = open_with(link, "done", O_WRONLY);
+        go_fd = open_with(link, "go", O_RDONLY);
+        if (done_fd < 0 || go_fd < 0) return -1;
+    }
+    owner = pthread_self();
+    listener = (marks_listener *)dlsym(RTLD_DEFAULT, MARKS_LISTENER);
+    timing = getenv("MPIPERF_TIMERS") != NULL;
+    recording = 1;
+    return 0;
+}
+
+static int save(const char *suffix, const void *data, size_t bytes)
+{
+    int fd = open_with(record_path, suffix, O_WRONLY | O_CREAT | O_TRUNC);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "wb");
+    if (!file) return -1;
+    int short_write = bytes && fwrite(data, 1, bytes, file) != bytes;
+    return fclose(file) || short_write ? -1 : 0;
+}
+
+int marks_close(void)
+{
+    if (!recording || beat->pid != getpid()) return 0; /* a forked child has nothing to say */
+    if (beat->in_loop) marks_end_loop();
+    recording = timing = 0;
+    beat->ended = 1;
+
+    /* Each region is its parent's number and its name, both ended by a NUL. */
+    Log names = {0};
+    for (int id = 0; id < region_count; id++) {
+        char parent[16];
+        store_tally(OUTSIDE, id, &regions[id].outside);
+        append(&names, parent, snprintf(parent, sizeof parent, "%d", regions[id].parent) + 1);
+        append(&names, regions[id].name, strlen(regions[id].name) + 1);
+    }
+    if (out_of_memory) { errno = ENOMEM; return -1; }
+    int failed = save("steps", steps.data, steps.used) || save("names", names.data, names.used) ||
+                 save("samples", samples.data, samples.used) ||
+                 save("summary", &summary, sizeof summary);
+    free(names.data);
+    return failed ? -1 : 0;
+}

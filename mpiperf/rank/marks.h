@@ -1,0 +1,38 @@
+/* The step and region clock of one rank. It needs neither Python nor MPI. */
+#ifndef MPIPERF_MARKS_H
+#define MPIPERF_MARKS_H
+
+#pragma GCC visibility push(hidden)
+
+/* Start recording as the supervisor's MPIPERF_* variables ask; write the record and stop.
+   Both return 0, or -1 with errno set. */
+int marks_open(void);
+int marks_close(void);
+
+/* The number of the region with this name, which is added if it is new; -1 without memory. */
+int marks_region(const char *name);
+void marks_enter(int region);
+void marks_leave(int region);
+
+/* A loop is:  begin_loop, then for each step
+                   if (turn_is_over) { barrier; wait(0); barrier; }  begin_step  ...  end_step
+   and then    if (takes_turns) { barrier; wait(1); }  end_loop.
+   A loop that is left in mid-step calls end_loop alone. */
+void marks_begin_loop(void);
+int marks_takes_turns(void);
+int marks_turn_is_over(void);
+int marks_wait(int loop_has_ended);
+void marks_begin_step(void);
+void marks_end_step(void);
+void marks_end_loop(void);
+
+/* Tell the supervisor that the rank is making progress outside a step loop. */
+void marks_beat(void);
+
+#pragma GCC visibility pop
+
+/* A preloaded library that defines this function is told of every region, entered or left. */
+typedef void marks_listener(int region, const char *name, int entering);
+#define MARKS_LISTENER "mpiperf_on_region"
+
+#endif

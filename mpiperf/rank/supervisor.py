@@ -1,0 +1,201 @@
+"""The small parent of each rank: `python -m mpiperf.rank.supervisor SPOOL [NAME=value]... COMMAND`.
+
+It serves any program, modified or not. It records where the rank ran, for how long and how it
+ended, notices a hang, and holds the baton. It sleeps while the rank computes.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from . import processes
+from .job import RANK, Job, announced_rank, rank_file, write_json
+from .link import Baton, Link
+
+# Without a stated time-out, a rank has hung after this long with no step finished.
+OUTSIDE_LOOP_S = 3600.0
+IN_LOOP_S = 120.0
+DESERTED_S = 5.0  # in a loop that another rank has already exited from
+SLOWEST_STEPS = 20  # the last two limits are at least this many of the slowest step so far
+
+STACK_SIGNAL = signal.SIGUSR2
+_POLL_S = 1.0
+
+
+class Hung(Exception):
+    pass
+
+
+class Child:
+    """A rank's process, watched only while it is awake."""
+
+    def __init__(
+        self, argv: Sequence[str], env: Mapping[str, str], link: Link, job: Job, spool: Path
+    ) -> None:
+        self._link, self._job, self._spool = link, job, spool
+        self._slowest_s = 0.0
+        self.status: int | None = None
+        self.memory_bytes = 0
+
+        # SIGCHLD arrives as a byte on this pipe, so one select waits for a turn's end or an exit.
+        self._signals, signalled = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(signalled)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+        self.begin_ns = self.end_ns = time.monotonic_ns()
+        # The launcher's PMI socket must stay open in the child.
+        self._process = subprocess.Popen(
+            argv, env=env, close_fds=False, preexec_fn=processes.die_with_parent(signal.SIGKILL)
+        )
+        self.pid = self._process.pid
+
+    def watch(self) -> bytes:
+        """Wait until the rank ends a turn (b"T") or its loop (b"E"), or exits (b"")."""
+        pulses, since = self._link.beat().pulses, time.monotonic()
+        while True:
+            ready, _, _ = select.select([self._link.done, self._signals], [], [], _POLL_S)
+            if self._link.done in ready:
+                return os.read(self._link.done, 1)
+            if self._signals in ready:
+                os.read(self._signals, 512)
+                if self._reap():
+                    return b""
+            beat, stalled_s = self._link.beat(), time.monotonic() - since
+            if beat.pulses == pulses:
+                self._check_stall(stalled_s)
+                continue
+            if pulses and beat.pulses - pulses < 3:
+                self._slowest_s = max(self._slowest_s, stalled_s / (beat.pulses - pulses))
+            pulses, since = beat.pulses, time.monotonic()
+
+    def _reap(self) -> bool:
+        pid, status, usage = os.wait4(self.pid, os.WNOHANG)
+        if pid:
+            self.end_ns = time.monotonic_ns()
+            self.status = self._process.returncode = os.waitstatus_to_exitcode(status)
+            self.memory_bytes = usage.ru_maxrss * 1024
+        return bool(pid)
+
+    def _check_stall(self, stalled_s: float) -> None:
+        beat = self._link.beat()
+        # The first step may compile or read input, so it counts as set-up.
+        stepping = beat.in_loop and beat.pulses > 1
+        usual_s = SLOWEST_STEPS * self._slowest_s
+        limit_s = self._job.timeout_s or (max(IN_LOOP_S, usual_s) if stepping else OUTSIDE_LOOP_S)
+        if stalled_s > limit_s:
+            raise Hung(
+                f"hung: no step finished in {limit_s:g} s. If it needs longer, raise the timeout."
+            )
+        if beat.in_loop and stalled_s > max(DESERTED_S, usual_s):
+            for marker in self._spool.glob("rank-*.deserted"):
+                raise Hung(
+                    f"hung in its step loop, because {marker.stem.replace('-', ' ')} exited early."
+                )
+
+    def dump_stack(self) -> None:
+        """Ask a Python rank to write where it is, and give the other ranks time to do the same."""
+        if self._link.beat().pid:
+            with suppress(ProcessLookupError):
+                os.kill(self._link.beat().pid, STACK_SIGNAL)
+            time.sleep(1.5 * _POLL_S)
+
+    def kill(self) -> None:
+        if self.status is None:
+            processes.kill(processes.tree(self.pid))
+
+
+def _take_turns(child: Child, link: Link, baton: Baton) -> tuple[float, float]:
+    """Pass the baton until the rank exits. Returns its time asleep and the CPU time used then."""
+    asleep_s = asleep_cpu_s = 0.0
+    while child.watch():
+        cpu_s, since = processes.cpu_seconds(child.pid), time.monotonic()
+        baton.give()
+        slot = baton.take()
+        asleep_s += time.monotonic() - since
+        asleep_cpu_s += max(0.0, processes.cpu_seconds(child.pid) - cpu_s)
+        link.wake(slot)
+    if child.status == 0:
+        baton.give(leaving=True)
+    return asleep_s, asleep_cpu_s
+
+
+def _fault(status: int | None) -> str:
+    if status and status < 0:
+        return f"was killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})."
+    return f"exited with status {status}." if status else ""
+
+
+def supervise(spool: Path, job: Job, rank: int, argv: Sequence[str], env: Mapping[str, str]) -> int:
+    """Run one rank to its end and leave its `exit` file, and a `fault` file if it failed."""
+    processes.end_with_launcher()
+    signal.signal(signal.SIGTERM, lambda signum, _: sys.exit(128 + signum))
+    argv = [word.replace(RANK, str(rank)) for word in argv]
+    env = {name: value.replace(RANK, str(rank)) for name, value in env.items()}
+    facts: dict[str, object] = {
+        "host": os.uname().nodename,
+        "cores": sorted(os.sched_getaffinity(0)),
+    }
+
+    baton = Baton(job.turns, rank) if job.turns else None
+    child = None
+    with tempfile.TemporaryDirectory(prefix="mpiperf-") as folder:
+        link = Link(Path(folder))
+        env = {
+            **os.environ,
+            **env,
+            "MPIPERF_RECORD": str(spool / f"rank-{rank}"),
+            "MPIPERF_LINK": str(link.prefix),
+            **({"MPIPERF_TURNS": "1"} if baton else {}),
+        }
+        try:
+            if baton:
+                baton.take()  # arms set up one at a time: spinning on shared cores is slow
+            child = Child(argv, env, link, job, spool)
+            if baton:
+                facts["asleep_s"], facts["asleep_cpu_s"] = _take_turns(child, link, baton)
+            else:
+                child.watch()
+            facts |= {
+                "begin_ns": child.begin_ns,
+                "end_ns": child.end_ns,
+                "memory_bytes": child.memory_bytes,
+            }
+            fault = _fault(child.status)
+            if not fault and link.beat().pid and not link.beat().ended:
+                fault = "exited early, without shutting down."
+        except Hung as hang:
+            assert child
+            child.dump_stack()
+            fault = str(hang)
+        except OSError as error:
+            fault = f"could not be run: {error}."
+        finally:
+            if child:
+                child.kill()
+            if baton:
+                baton.remove()
+
+    if fault:
+        write_json(rank_file(spool, rank, "fault"), fault)
+    write_json(rank_file(spool, rank, "exit"), facts)
+    return int(bool(fault))
+
+
+def main() -> int:
+    spool, argv, env = Path(sys.argv[1]), sys.argv[2:], {}
+    while (setting := argv[0].partition("="))[1] and setting[0].isidentifier():
+        env[setting[0]] = setting[2]
+        del argv[0]
+    rank, _ = announced_rank() or (0, 1)
+    return supervise(spool, Job.load(spool), rank, argv, env)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

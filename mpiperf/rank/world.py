@@ -1,0 +1,61 @@
+"""A Python rank's dealings with MPI. The program imports and starts MPI; this only watches."""
+
+import ctypes
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+_MODULE = "mpi4py.MPI"
+
+
+def running() -> Any:
+    """`mpi4py.MPI` if the program has started MPI and not yet finalised it, else None."""
+    mpi = sys.modules.get(_MODULE)
+    return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
+
+
+def library(mpi: Any) -> str:
+    return " ".join(mpi.Get_library_version().strip("\0").splitlines()[0].split(",")[0].split())
+
+
+class AfterImport:
+    """A finder that calls back once the program has imported `mpi4py.MPI`.
+
+    Importing it ourselves would override the script's `mpi4py.rc`, and by exit the script may
+    have finalised MPI.
+    """
+
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback = callback
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != _MODULE:
+            return None
+        sys.meta_path.remove(self)
+        spec = find_spec(name)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_call_back(module: ModuleType) -> None:
+                execute(module)
+                self._callback()
+
+            spec.loader.exec_module = execute_and_call_back  # type: ignore[method-assign]
+        return spec
+
+
+def hidden_barrier() -> Callable[[], object]:
+    """A barrier on a private communicator, made through `PMPI_` so that no tool sees it."""
+    mpi = running()
+    if mpi is None:
+        return lambda: None
+    pmpi = ctypes.CDLL(mpi.__file__)
+    handle: Any = ctypes.c_uint if mpi._sizeof(mpi.Comm) == 4 else ctypes.c_void_p
+    private = handle()
+    pmpi.PMPI_Comm_dup(handle(mpi.COMM_WORLD.handle), ctypes.byref(private))
+    return lambda: pmpi.PMPI_Barrier(private)

@@ -1,0 +1,1 @@
+"""Results for people: one document, shown in the terminal, as JSON or as HTML."""

@@ -1,0 +1,81 @@
+"""What a report holds, apart from how it is shown."""
+
+import math
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..store.results import Results
+from . import sections
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are plain text. Each row maps a column's heading to its cell."""
+
+    title: str
+    rows: Sequence[Mapping[str, str]]
+
+    @property
+    def columns(self) -> list[str]:
+        """The headings, without those of empty columns."""
+        headings = dict.fromkeys(heading for row in self.rows for heading in row)
+        return [heading for heading in headings if any(row.get(heading) for row in self.rows)]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`name` is its file name when saved. `draw` is called only for a report with figures."""
+
+    name: str
+    caption: str
+    draw: Callable[["Axes"], None]
+    height_in: float = 3.2
+
+
+@dataclass(frozen=True)
+class Section:
+    """findings: sentences for the top of a report. data: the keys that it adds to the JSON.
+
+    An `appendix` is left out of the terminal.
+    """
+
+    title: str
+    findings: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    figures: Sequence[Figure] = ()
+    notes: Sequence[str] = ()
+    data: Mapping[str, Any] = field(default_factory=dict)
+    appendix: bool = False
+
+
+def build(results: Results) -> list[Section]:
+    """Each module of `sections` has an `ORDER`, and a `build` that gives a Section or None."""
+    names = (module.name for module in pkgutil.iter_modules(sections.__path__))
+    modules = [import_module(f"{sections.__name__}.{name}") for name in names]
+    built = (module.build(results) for module in sorted(modules, key=lambda module: module.ORDER))
+    return [section for section in built if section]
+
+
+def as_json(document: Sequence[Section]) -> dict[str, Any]:
+    return {key: plain(value) for section in document for key, value in section.data.items()}
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's own types; a number that is not finite becomes None."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is pd.NA:
+        return None
+    return None if isinstance(value, float) and not math.isfinite(value) else value

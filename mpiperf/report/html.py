@@ -1,0 +1,24 @@
+"""A document as one self-contained HTML page."""
+
+import base64
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from .. import __version__
+from .document import Figure, Section
+from .figures import render
+from .words import is_number
+
+
+def page(document: Sequence[Section], title: str) -> str:
+    templates = Environment(
+        loader=PackageLoader("mpiperf.report"), autoescape=True, undefined=StrictUndefined
+    )
+    return templates.get_template("report.html.j2").render(
+        title=title, sections=document, version=__version__, uri=_uri, is_number=is_number
+    )
+
+
+def _uri(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(render(figure, "svg")).decode()

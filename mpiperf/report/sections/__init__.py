@@ -1,0 +1,1 @@
+"""One module for each topic of a report; `document.build` finds them."""

@@ -1,0 +1,69 @@
+"""Numbers and cases as text. A missing number is an empty cell."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+
+def _scaled(value: float, units: Sequence[tuple[float, str]], sign: str = "") -> str:
+    if pd.isna(value):
+        return ""
+    scale, unit = next((pair for pair in units if abs(value) >= 0.9995 * pair[0]), units[-1])
+    digits = ",.0f" if abs(value) / scale >= 99.95 else "#.3g" if value and scale != 1e0 else ".3g"
+    return f"{value / scale:{sign}{digits}} {unit}"
+
+
+def seconds(value: float, sign: str = "") -> str:
+    if value == 0:
+        return "0 s"
+    return _scaled(value, ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")), sign)
+
+
+def size(value: float, sign: str = "") -> str:
+    return _scaled(value, ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")), sign)
+
+
+def count(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:,.0f}"
+
+
+def percent(value: float, sign: str = "+") -> str:
+    return "" if pd.isna(value) else f"{value:{sign}.{2 if abs(value) < 10 else 1}f}%"
+
+
+def between(estimate: str, low: str, high: str) -> str:
+    """An estimate with its interval, if it has one."""
+    return f"{estimate} ({low} to {high})" if low and high else estimate
+
+
+def plus_minus(estimate: str, error: str) -> str:
+    return f"{estimate} ± {error}" if estimate and error else estimate
+
+
+def case_labels(cases: Sequence[Mapping[str, Any]]) -> list[str]:
+    """A short name for each case, from what differs between them; "" if there is only one."""
+    layout = ("target", "ranks", "nodes", "threads", "binding")
+    described = [{**{key: case[key] for key in layout}, **case["params"]} for case in cases]
+    keys = dict.fromkeys(key for facts in described for key in facts)
+    varying = [key for key in keys if len({repr(facts.get(key)) for facts in described}) > 1]
+    labels = [
+        " ".join(
+            str(f[key]) if key == "target" else f"{key}={f[key]}" for key in varying if key in f
+        )
+        for f in described
+    ]
+
+    # The same case in two studies is told apart by the study's number.
+    studies = list(dict.fromkeys(case["study"] for case in cases))
+    distinct = {(case["study"], case["case"]) for case in cases}
+    if len(set(labels)) == len(distinct) or len(studies) == 1:
+        return labels
+    return [
+        f"#{studies.index(case['study']) + 1} {label}".strip()
+        for case, label in zip(cases, labels, strict=True)
+    ]
+
+
+def is_number(cell: str) -> bool:
+    return not cell or cell.lstrip("+-−±<≥ ")[:1].isdigit()

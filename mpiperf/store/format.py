@@ -1,0 +1,41 @@
+"""The constants of the run file. docs/format.md specifies it."""
+
+import h5py
+import numpy as np
+
+NAME = "mpiperf-run"
+VERSION = 1
+
+BASELINE = "baseline"
+SECOND_BASELINE = "baseline-2"
+VALID = ("ok", "unverified")  # the statuses whose runs hold samples
+
+TEXT = h5py.string_dtype()
+RANK = np.dtype(
+    [
+        ("host", TEXT),
+        ("cores", TEXT),
+        ("threads", "i4"),
+        ("wall_s", "f8"),
+        ("startup_s", "f8"),
+        ("shutdown_s", "f8"),
+        ("memory_bytes", "i8"),
+        ("asleep_s", "f8"),
+        ("asleep_cpu_s", "f8"),
+    ]
+)
+STEP = np.dtype([("loop", "i4"), ("turn", "i4"), ("counted", "?")])
+KERNEL = np.dtype([("name", TEXT), ("parent", TEXT)])
+TOTAL = np.dtype([("calls", "i8"), ("time_s", "f8"), ("self_s", "f8")])
+ENTRY = np.dtype(
+    [
+        ("kind", TEXT),
+        ("name", TEXT),
+        ("rank", "i4"),
+        ("calls", "i8"),
+        ("time_s", "f8"),
+        ("bytes", "i8"),
+        ("region", TEXT),
+        ("lower_bound", "?"),
+    ]
+)

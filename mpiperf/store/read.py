@@ -1,0 +1,156 @@
+"""Open one run's file and boil it down, never holding all ranks' samples at once."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from . import format
+
+_SLAB_VALUES = 1 << 22
+
+Columns = dict[str, np.ndarray]
+
+
+class Unreadable(Exception):
+    """A file is truncated, foreign, or of a newer format."""
+
+
+@dataclass(frozen=True)
+class Digest:
+    """One run: its row of `Results.runs`, and its rows of the other tables."""
+
+    run: dict[str, Any]
+    turns: Columns
+    kernels: Columns
+    profile: Columns
+
+
+@contextmanager
+def open_run(path: Path) -> Iterator[h5py.File]:
+    try:
+        # Files never change once written, so a lock is needless; some file systems refuse it.
+        with h5py.File(path, "r", locking=False) as file:
+            if file.attrs.get("format") != format.NAME:
+                raise Unreadable("it is an HDF5 file, but not an mpiperf run")
+            if (version := file.attrs["format_version"]) > format.VERSION:
+                raise Unreadable(
+                    f"it has format version {version}, and this mpiperf reads up to "
+                    f"{format.VERSION}: upgrade mpiperf"
+                )
+            yield file
+    except (OSError, KeyError, RuntimeError, json.JSONDecodeError) as error:
+        raise Unreadable(f"it is truncated, damaged or not HDF5 ({error})") from None
+
+
+def columns(dataset: h5py.Dataset) -> Columns:
+    """A table's columns, with text as str."""
+    rows = dataset[()]
+    return {
+        name: np.array([cell.decode() for cell in rows[name]], object)
+        if rows.dtype[name].kind == "O"
+        else rows[name]
+        for name in rows.dtype.names
+    }
+
+
+def slabs(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
+    """A dataset in pieces of a few ranks each."""
+    ranks = max(1, _SLAB_VALUES * len(dataset) // dataset.size)
+    for first in range(0, len(dataset), ranks):
+        yield dataset[first : first + ranks]
+
+
+def digest(path: Path) -> Digest:
+    with open_run(path) as file:
+        run = {"path": str(path), **json.loads(file["meta"][()])}
+        run |= _over_ranks(file["ranks"][()])
+        run |= {"steps": 0, "loops": 0, "step_s": np.nan, "loop_s": np.nan}
+        run["tables"] = list(file.get("tables", ()))
+        turns: Columns = {}
+        first_loop = None
+        if "steps" in file:
+            info = file["steps/info"][()]
+            first_loop = info["loop"] == 0
+            summary, turns = _over_steps(file["steps/time_s"], info)
+            run |= summary
+        kernels = _over_kernels(file["kernels"], first_loop) if "kernels" in file else {}
+        return Digest(run, turns, kernels, columns(file["profile"]) if "profile" in file else {})
+
+
+def _over_ranks(ranks: np.ndarray) -> dict[str, Any]:
+    slowest = ("wall_s", "startup_s", "shutdown_s", "memory_bytes")
+    if not len(ranks):
+        return dict.fromkeys((*slowest, "asleep_cpu_share"), np.nan) | {"hosts": []}
+    return {
+        **{name: float(ranks[name].max()) for name in slowest},
+        "asleep_cpu_share": float((ranks["asleep_cpu_s"] / ranks["asleep_s"].clip(1e-9)).max()),
+        "hosts": sorted(host.decode() for host in set(ranks["host"])),
+    }
+
+
+def _over_steps(times: h5py.Dataset, info: np.ndarray) -> tuple[dict[str, Any], Columns]:
+    first_loop, counted = info["loop"] == 0, info["counted"]
+    in_turn = info["turn"] >= 0
+    numbers, starts = np.unique(info["turn"][in_turn], return_index=True)
+    warm = in_turn & ~counted
+    warm[0] = False  # step 0 is start-up
+
+    def by_turn(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values[..., in_turn], starts, axis=-1)
+
+    slowest, loop_s = np.zeros(len(info)), 0.0
+    turn_s, warm_s = np.zeros(len(numbers)), np.zeros(len(numbers))
+    for slab in slabs(times):
+        slowest = np.maximum(slowest, slab.max(axis=0))
+        loop_s = max(loop_s, slab[:, first_loop][:, 1:].sum(axis=1).max())
+        if len(numbers):
+            turn_s = np.maximum(turn_s, by_turn(slab * counted).max(axis=0))
+            warm_s = np.maximum(warm_s, by_turn(slab * warm).max(axis=0))
+
+    summary = {
+        "steps": int(first_loop.sum()),
+        "loops": int(info["loop"].max()) + 1,
+        "step_s": float(np.median(slowest[first_loop])),
+        "loop_s": float(loop_s) or np.nan,
+    }
+    if not len(numbers):
+        return summary, {}
+    return summary, {
+        "turn": numbers,
+        "steps": by_turn(counted.astype(int)),
+        "total_s": turn_s,
+        "warm_steps": by_turn(warm.astype(int)),
+        "warm_s": warm_s,
+    }
+
+
+def _over_kernels(group: h5py.Group, first_loop: np.ndarray | None) -> Columns:
+    names, totals = columns(group["names"]), group["totals"][()]
+    step_s = mean_step_s = np.full(len(names["name"]), np.nan)
+    if first_loop is not None:
+        times = group["time_s"]
+        slowest, summed = np.zeros(times.shape[1:]), np.zeros(times.shape[1:])
+        for slab in slabs(times):
+            slowest = np.maximum(slowest, slab.max(axis=0))
+            summed += slab.sum(axis=0)
+        step_s = np.median(slowest[first_loop], axis=0)
+        after_start_up = summed[first_loop][1:] if first_loop.sum() > 1 else summed[first_loop]
+        mean_step_s = after_start_up.mean(axis=0) / len(totals)
+    return {
+        "kernel": names["name"],
+        "parent": names["parent"],
+        "calls": totals["calls"].sum(axis=0),
+        "total_s": totals["time_s"].sum(axis=0),
+        "self_s": totals["self_s"].sum(axis=0),
+        "min_s": totals["time_s"].min(axis=0),
+        "max_s": totals["time_s"].max(axis=0),
+        "imbalance": totals["time_s"].max(axis=0) / totals["time_s"].mean(axis=0).clip(1e-15),
+        "step_s": step_s,
+        "mean_step_s": mean_step_s,
+    }

@@ -1,0 +1,98 @@
+"""Many runs as tidy tables."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from . import format
+from .read import Columns, Digest, Unreadable, columns, digest, open_run
+
+_TURNS = ("turn", "steps", "total_s", "warm_steps", "warm_s")
+_KERNELS = (
+    *("kernel", "parent", "calls", "total_s", "self_s"),
+    *("min_s", "max_s", "imbalance", "step_s", "mean_step_s"),
+)
+
+
+@dataclass(frozen=True)
+class Results:
+    """Tables joined by their `run` column; docs/api.md lists the columns.
+
+    skipped: (path, reason) for each file that could not be used.
+    """
+
+    runs: pd.DataFrame
+    kernels: pd.DataFrame
+    profile: pd.DataFrame
+    turns: pd.DataFrame
+    skipped: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def valid(self) -> pd.DataFrame:
+        """The runs that hold samples."""
+        return self.runs[self.runs["status"].isin(format.VALID)]
+
+    @property
+    def mpi(self) -> pd.DataFrame:
+        """The MPI calls among the profilers' entries."""
+        return self.profile[self.profile["kind"] == "mpi"].drop(columns="kind")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A further table that an app or a tool stored, from every run that has it."""
+        frames = []
+        for run, path, tables in self.runs[["run", "path", "tables"]].itertuples(index=False):
+            if name in tables:
+                with open_run(Path(path)) as file:
+                    frames.append(pd.DataFrame({"run": run, **columns(file["tables"][name])}))
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame({"run": []})
+
+
+def run_files(folder: Path) -> Iterator[Path]:
+    """The runs under a folder. Hidden folders are unfinished blocks, and are passed over."""
+    for parent, folders, files in os.walk(folder):
+        # Beside NAME.h5, the folder NAME holds what that run's program and tool wrote.
+        folders[:] = sorted(f for f in folders if f[0] != "." and f"{f}.h5" not in files)
+        yield from (Path(parent, name) for name in sorted(files) if name.endswith(".h5"))
+
+
+def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Results:
+    """Read run files and study folders. A run that is met twice is counted once."""
+    digests: dict[str, Digest] = {}
+    skipped = []
+    for given in map(Path, (path, *more)):
+        if not given.exists():
+            raise InputError(f"{given} does not exist: give a run file or a study folder.")
+        for file in run_files(given) if given.is_dir() else [given]:
+            try:
+                found = digest(file)
+                digests.setdefault(found.run["run"], found)
+            except Unreadable as reason:
+                skipped.append((str(file), str(reason)))
+    if not digests:
+        causes = "".join(f" {file}: {reason}." for file, reason in skipped[:3])
+        raise InputError(f"found no finished run in {', '.join(map(str, (path, *more)))}.{causes}")
+    return tabulate(list(digests.values()), skipped)
+
+
+def tabulate(digests: Sequence[Digest], skipped: Iterable[tuple[str, str]] = ()) -> Results:
+    ids = [found.run["run"] for found in digests]
+    return Results(
+        runs=pd.DataFrame([found.run for found in digests]),
+        kernels=_stack(ids, [found.kernels for found in digests], _KERNELS),
+        profile=_stack(ids, [found.profile for found in digests], format.ENTRY.names or ()),
+        turns=_stack(ids, [found.turns for found in digests], _TURNS),
+        skipped=tuple(skipped),
+    )
+
+
+def _stack(ids: Sequence[str], parts: Sequence[Columns], names: Sequence[str]) -> pd.DataFrame:
+    filled = [part for part in parts if part]
+    if not filled:
+        return pd.DataFrame(columns=["run", *names])
+    runs = np.repeat(np.array(ids, object), [len(part.get(names[0], ())) for part in parts])
+    return pd.DataFrame({"run": runs} | {n: np.concatenate([p[n] for p in filled]) for n in names})

@@ -1,0 +1,85 @@
+"""What works on this machine, found by trying it."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import apps
+from ..errors import InputError
+from ..launch import library
+from ..launch.layout import cores_here
+from ..profilers import arms
+from .outcome import launch
+from .plan import Study, plan
+from .spec import check_spec
+from .trial import Trial
+from .validity import judge
+
+_PROBE = """
+import numpy
+from mpi4py import MPI
+import mpiperf
+
+value = numpy.ones(1)
+for _ in mpiperf.steps(20):
+    with mpiperf.region("sum"):
+        MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, value, MPI.MAX)
+        sum(range(200_000))
+"""
+_ASK_CUPY = "import cupy; print(cupy.cuda.runtime.getDeviceProperties(0)['name'].decode())"
+
+
+class Check(NamedTuple):
+    name: str
+    usable: bool
+    detail: str
+
+
+def examine() -> Iterator[Check]:
+    try:
+        mpi = library.of_python()
+        yield Check("MPI", True, f"{mpi.version} ({mpi.library})")
+    except InputError as error:
+        yield Check("MPI", False, str(error))
+    else:
+        with tempfile.TemporaryDirectory(prefix="mpiperf-") as name:
+            yield from _launches(Path(name))
+    yield _gpu()
+    yield Check("apps", bool(apps.installed()), ", ".join(sorted(apps.installed())))
+
+
+def _launches(folder: Path) -> Iterator[Check]:
+    (folder / "probe.py").write_text(_PROBE)
+    keys = {"command": ["probe.py"], "ranks": 2, "oversubscribe": True, "timeout": 60}
+    try:
+        study = plan(check_spec(keys), folder)
+        found = f"{study.launcher.version} ({study.launcher.path}), {cores_here()} core(s)"
+    except InputError as error:
+        yield Check("launcher", False, str(error))
+        return
+    problem = _try(study, arms.Arm("plain"), folder)
+    yield Check("launcher", not problem, problem or found)
+    for name in sorted(arms.installed()):
+        reason = (
+            "the launcher does not work"
+            if problem
+            else _try(study, arms.find_arm(name, {}), folder)
+        )
+        yield Check(name, not reason, reason or "attached to a trial run")
+
+
+def _try(study: Study, arm: arms.Arm, folder: Path) -> str:
+    trial = Trial.in_block(study, study.cases[0], arm, folder, folder / "tuning")
+    return " ".join((trial.why_unavailable() or judge(launch([trial])[0]).reason).split())
+
+
+def _gpu() -> Check:
+    answer = subprocess.run([sys.executable, "-c", _ASK_CUPY], capture_output=True, text=True)
+    lines = (answer.stderr if answer.returncode else answer.stdout).strip().splitlines()
+    detail = lines[-1] if lines else f"CuPy crashed with status {answer.returncode}"
+    if "No module named 'cupy'" in detail:
+        detail = "CuPy is not installed: install mpiperf with the extra [cuda12] or [cuda13]"
+    return Check("GPU", not answer.returncode, detail)

@@ -1,0 +1,84 @@
+"""One run in the current folder: launched by us, or already under the user's launcher."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import InputError, RunError
+from ..profilers.arms import find_arm
+from ..rank.job import rank_file
+from ..rank.supervisor import OUTSIDE_LOOP_S, supervise
+from ..store.format import VALID
+from . import outcome as outcomes
+from .plan import Study
+from .save import save
+from .trial import Trial
+from .validity import judge
+
+
+def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | None) -> bool:
+    """`rank` is this process's, if a launcher started it. Returns whether it wrote the file."""
+    path = path.absolute()
+    output, spool = path.with_suffix(".output"), path.with_name(f".{path.name}.spool")
+    arm = find_arm(profiler, study.spec.tool_tables)
+    trial = Trial(study, study.cases[0], arm, Path.cwd(), output, spool, spool / "tuning")
+    _check(trial, path, force, leads=not rank)
+
+    if not rank and force:
+        for old in output.glob("*"):
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
+    try:
+        outcome = _launch(trial) if rank is None else _join(trial, rank)
+        if outcome is None:
+            return False
+        verdict = judge(outcome)
+        if verdict.status not in VALID:
+            raise RunError(verdict.reason)
+        save(path, outcome, verdict, {})
+    finally:
+        if not rank:
+            shutil.rmtree(spool, ignore_errors=True)
+            with suppress(OSError):
+                output.rmdir()
+    return True
+
+
+def _check(trial: Trial, path: Path, force: bool, leads: bool) -> None:
+    if path.is_dir() or path == trial.output or not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: give -o a NAME.h5 in a folder that exists.")
+    # Only one rank looks for old output: the others could find what this run has begun to write.
+    if not force and (path.exists() or (leads and any(trial.output.glob("*")))):
+        old = path if path.exists() else trial.output
+        raise InputError(f"{old} exists: give -o another name, or replace it with --force.")
+    if reason := trial.why_unavailable():
+        raise InputError(f"the profiler {trial.arm.name} is unavailable: {reason}.")
+
+
+def _launch(trial: Trial) -> outcomes.Outcome:
+    shutil.rmtree(trial.spool, ignore_errors=True)
+    return outcomes.launch([trial])[0]
+
+
+def _join(trial: Trial, rank: int) -> outcomes.Outcome | None:
+    """Supervise this rank. Rank 0 then waits for the others' records, and alone has an outcome."""
+    for folder in (trial.output, trial.tuning):
+        folder.mkdir(parents=True, exist_ok=True)
+    # No rank gets past MPI_Init until each has cleared what a killed run left of it.
+    for stale in trial.spool.glob(f"rank-{rank}.*"):
+        stale.unlink()
+    job = trial.job("Open MPI's" if "OMPI_COMM_WORLD_RANK" in os.environ else "a PMI launcher")
+    job.save(trial.spool)
+    before = set() if rank else outcomes.snapshot(trial)
+
+    if supervise(trial.spool, job, rank, trial.command.argv, trial.command.env):
+        raise RunError(outcomes.diagnose(trial, 1))
+    if rank:
+        return None
+
+    deadline = time.monotonic() + (job.timeout_s or OUTSIDE_LOOP_S)
+    for other in range(job.ranks):
+        while not rank_file(trial.spool, other, "exit").exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+    return outcomes.gather(trial, 0, before)

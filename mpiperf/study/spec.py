@@ -1,0 +1,158 @@
+"""A study file's keys, checked."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ..errors import InputError, unknown
+from ..store.format import BASELINE, SECOND_BASELINE
+
+DEFAULT_BLOCKS = 10
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _words(value: Any) -> Any:
+    """A command, typed as a list or as one line."""
+    return shlex.split(value) if isinstance(value, str) else [str(word) for word in _listed(value)]
+
+
+def _names(value: Any) -> Any:
+    parts = (part for name in _listed(value) for part in re.split("[,;]", str(name)))
+    return [name for part in parts if (name := re.sub(r"\s*\+\s*", "+", part.strip().lower()))]
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _lower_keys(table: Any) -> Any:
+    """Keys in any letter case, with - for _."""
+    if not isinstance(table, Mapping):
+        return table
+    lowered = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise ValueError("a key is given twice, in different spellings")
+    return lowered
+
+
+Count = Annotated[int, Field(ge=1)]
+Counts = Annotated[list[Count], BeforeValidator(_listed), Field(min_length=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Words = Annotated[list[str], BeforeValidator(_words)]
+Values = Annotated[list[bool | int | float | str], BeforeValidator(_listed), Field(min_length=1)]
+ToolName = Annotated[str, BeforeValidator(_lower), Field(pattern=r"^\w[\w.-]*$")]
+
+
+class ToolTable(BaseModel):
+    """`[profiler.NAME]`. Further keys are a built-in back end's options."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+
+    tool: ToolName = ""
+    env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = {}
+    prefix: Words = []
+    output: str = ""
+    background: bool = False
+    command: Words = []
+
+
+class Spec(BaseModel):
+    """docs/studies.md describes each key."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    app: str = ""
+    command: Words = []
+    inputs: Annotated[list[str], BeforeValidator(_listed)] = []
+    params: dict[str, Values] = {}
+
+    ranks: Counts = [1]
+    ranks_per_node: Counts | None = None
+    threads: Counts = [1]
+    oversubscribe: bool = False
+    launcher: str = ""
+
+    profilers: Annotated[list[str], BeforeValidator(_names)] = []
+    profiler: dict[ToolName, Annotated[ToolTable, BeforeValidator(_lower_keys)]] = {}
+
+    blocks: Count | None = None
+    precision: Positive | None = None
+    budget: Positive | None = None
+    method: Annotated[Literal["turns", "launches"], BeforeValidator(_lower)] = "turns"
+    fail_above: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    timeout: Positive | None = None
+    seed: int | None = None
+
+    @property
+    def tool_tables(self) -> dict[str, dict[str, Any]]:
+        return {name: table.model_dump(exclude_unset=True) for name, table in self.profiler.items()}
+
+
+def check_spec(keys: Mapping[str, Any]) -> Spec:
+    try:
+        spec = Spec.model_validate(_lower_keys(keys))
+    except ValidationError as problems:
+        raise _explain(problems) from None
+    except ValueError as problem:
+        raise InputError(f"{problem}: keep one.") from None
+
+    if bool(spec.app) == bool(spec.command):
+        raise InputError('give either app = "NAME" or command = [...], and not both.')
+    if len(set(spec.profilers)) < len(spec.profilers):
+        raise InputError(f"profilers = {spec.profilers} names one twice: name each once.")
+    if reserved := {BASELINE, SECOND_BASELINE} & {*spec.profilers, *spec.profiler}:
+        raise InputError(f"{reserved.pop()!r} is always run: leave it out of the profilers.")
+    if spec.profilers and spec.blocks == 1:
+        raise InputError("blocks = 1 gives no interval: an overhead needs at least 2 blocks.")
+    if not spec.profilers and (spec.precision or spec.fail_above is not None):
+        raise InputError("precision and fail_above concern overhead: name some profilers too.")
+    return spec
+
+
+def _explain(problems: ValidationError) -> InputError:
+    problem = problems.errors()[0]
+    if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+        return unknown("key", problem["loc"][0], Spec.model_fields)
+    place = [str(part) for part in problem["loc"] if isinstance(part, str)]
+    if place[:1] == ["params"]:
+        return InputError(
+            f"{'.'.join(place[:2])} = {problem['input']!r}: give a number or text, "
+            "or a list of them to sweep."
+        )
+    message = problem["msg"].removeprefix("Value error, ")
+    return InputError(
+        f"{'.'.join(place)} = {problem['input']!r}: {message[0].lower()}{message[1:]}."
+    )
+
+
+def read_spec(path: Path) -> Spec:
+    try:
+        return check_spec(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"cannot read the study file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'{path} is not TOML: {error}. Text goes in straight quotes, as app = "klein-gordon", '
+            "and a title or comment begins with #."
+        ) from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def find_study_file(path: Path) -> Path:
+    """The file; or, for a name such as jobs/demo.toml that is not here, the one that we ship."""
+    shipped = Path(str(files("mpiperf_jobs")), *path.parts[1:])
+    return (
+        shipped if not path.exists() and path.parts[:1] == ("jobs",) and shipped.exists() else path
+    )

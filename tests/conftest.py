@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from harness import Cli, mpi_environments, need
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+# Open MPI spends a second probing for networks that one host does not have.
+os.environ.setdefault("OMPI_MCA_pml", "ob1")
+os.environ.setdefault("OMPI_MCA_btl", "self,vader")
+os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
+os.environ |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the tests marked thorough")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        for item in items:
+            if "thorough" in item.keywords:
+                item.add_marker(pytest.mark.skip(reason="slow: make test ARGS=--thorough"))
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """The mpiperf command, in an empty folder, on one MPI."""
+    return Cli(tmp_path)
+
+
+@pytest.fixture(params=["mpich", "openmpi"])
+def each_mpi(request, tmp_path):
+    """As `cli`, once on each MPI."""
+    need(request.param in mpi_environments(), f"{request.param} is not installed")
+    return Cli(tmp_path, request.param)

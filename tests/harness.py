@@ -1,0 +1,85 @@
+"""Real launches for tests. The tests' own process never starts MPI."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from mpiperf.launch import library
+from mpiperf.launch.launchers import find_launcher
+from mpiperf.launch.layout import Layout
+
+ROOT = Path(__file__).parent.parent
+MPIPERF = [sys.executable, "-P", "-m", "mpiperf"]
+
+
+def need(present, reason):
+    """Skip a test whose tool is missing; but in CI, which installs them all, fail it."""
+    if not present:
+        (pytest.fail if os.environ.get("MPIPERF_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
+@cache
+def mpi_environments():
+    """{family: (Mpi, the variables that select it)}: the default MPI, and MPICH in .venv/mpich."""
+    found = {library.of_python().family: (library.of_python(), {})}
+    wheel = Path(sys.prefix, "mpich", "lib", "libmpi.so.12")
+    if wheel.exists():
+        found["mpich"] = (library.Mpi("mpich", "MPICH", wheel), {"MPI4PY_LIBMPI": str(wheel)})
+    return found
+
+
+class Cli:
+    def __init__(self, folder, family=None):
+        available = mpi_environments()
+        self.folder = folder
+        self.mpi, selecting = available[family or min(available)]  # MPICH starts faster
+        self.env = {**os.environ, **selecting}
+
+    def __call__(self, *words, status=0, before=(), **env):
+        """Run `mpiperf WORDS`, after the words `before`, and check its exit status."""
+        return self.run([*before, *MPIPERF, *words], status, **env)
+
+    def run(self, argv, status=0, **env):
+        done = subprocess.run(
+            [str(word) for word in argv],
+            cwd=self.folder,
+            env=self.env | env,
+            capture_output=True,
+            text=True,
+            timeout=500,
+        )
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def start(self, *words):
+        return subprocess.Popen(
+            [*MPIPERF, *map(str, words)],
+            cwd=self.folder,
+            env=self.env,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def show(self, *paths):
+        """What `mpiperf show --json` prints, without the cost of a process."""
+        import mpiperf
+        from mpiperf.report import document
+
+        results = mpiperf.load(*(self.folder / path for path in paths))
+        return json.loads(json.dumps(document.as_json(document.build(results)), allow_nan=False))
+
+    def mpiexec(self, ranks):
+        return find_launcher(self.mpi).command(Layout(ranks, ranks, binding="none"))
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
