@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # A wheel's MPI would shadow a cluster's own, so it is taken only when there is none.
 EXTRAS := dev$(shell command -v mpiexec >/dev/null || command -v srun >/dev/null || echo ,mpich)
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-thorough lint
 
 install: $(VENV)/.installed
 
@@ -19,7 +19,10 @@ demo: install
 	$(BIN)/mpiperf report $(OUT) -o $(OUT)/report.html
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m "not thorough"
+
+test-thorough: install
+	$(BIN)/pytest -m thorough
 
 lint: install
 	$(BIN)/ruff check .

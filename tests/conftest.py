@@ -14,17 +14,6 @@ os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
 os.environ |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
-def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="also run the tests marked thorough")
-
-
-def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--thorough"):
-        for item in items:
-            if "thorough" in item.keywords:
-                item.add_marker(pytest.mark.skip(reason="slow: make test ARGS=--thorough"))
-
-
 @pytest.fixture
 def cli(tmp_path):
     """The mpiperf command, in an empty folder, on one MPI."""
