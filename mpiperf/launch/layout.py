@@ -16,6 +16,7 @@ class Layout:
     ranks_per_node: int
     threads: int = 1
     binding: str = "packed"
+    emulated_nodes: int = 0
 
     @property
     def nodes(self) -> int:

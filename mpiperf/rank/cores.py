@@ -1,0 +1,44 @@
+"""This node's physical cores, and pinning a process to some of them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+_CPUS = Path("/sys/devices/system/cpu")
+
+
+def _first_number(cpu: int, file: str, default: int) -> int:
+    path = _CPUS / f"cpu{cpu}" / file
+    text = path.read_text().replace("-", ",").split(",")[0].strip() if path.exists() else ""
+    return int(text) if text.isdigit() else default
+
+
+def last_cache(cpu: int) -> int:
+    """Names the level-3 cache that a CPU reaches, by the first CPU that shares it."""
+    return _first_number(cpu, "cache/index3/shared_cpu_list", 0)
+
+
+def physical_cores() -> list[list[int]]:
+    """The CPUs of each core that this process may use. Neighbours share a socket and a cache."""
+    cores: dict[tuple[int, int, int], list[int]] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        socket = _first_number(cpu, "topology/physical_package_id", 0)
+        core = _first_number(cpu, "topology/thread_siblings_list", cpu)
+        cores.setdefault((socket, last_cache(cpu), core), []).append(cpu)
+    return [cores[place] for place in sorted(cores)]
+
+
+def settle(pins: Sequence[Sequence[int]], rank: int) -> dict[str, object]:
+    """Pin this process as `Layout.pins` says, and return the facts of where it is.
+
+    `bound` has an entry for each physical core in the mask: the first of that core's CPUs.
+    """
+    facts: dict[str, object] = {"host": os.uname().nodename}
+    if pins:
+        cores, wanted = physical_cores(), pins[rank % len(pins)]
+        facts["free_cores"] = len(cores)
+        if max(wanted) < len(cores):
+            os.sched_setaffinity(0, [cpu for index in wanted for cpu in cores[index]])
+    cpus = sorted(os.sched_getaffinity(0))
+    bound = {_first_number(cpu, "topology/thread_siblings_list", cpu) for cpu in cpus}
+    return facts | {"cores": cpus, "first_cores": cpus, "bound": sorted(bound)}
