@@ -41,7 +41,8 @@ def _options(
 
 def main() -> None:
     # A scheduler's SIGTERM unwinds as Ctrl-C does, which ends the launchers and frees the folder.
-    for signum in (signal.SIGTERM, signal.SIGHUP):
+    # LSF sends SIGUSR2 at the run limit.
+    for signum in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2):
         if signal.getsignal(signum) is not signal.SIG_IGN:
             signal.signal(signum, lambda number, _: sys.exit(128 + number))
     try:

@@ -10,7 +10,7 @@ from .intervals import geometric_interval
 
 IDENTITY = [
     *("study", "case", "target", "params", "ranks", "nodes"),
-    *("ranks_per_node", "threads", "binding", "points"),
+    *("ranks_per_node", "emulated_nodes", "threads", "binding", "points"),
 ]
 
 

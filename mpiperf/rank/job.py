@@ -41,6 +41,7 @@ class Job:
     launcher: str  # for messages
     output: str  # the folder for a tool's own output
     threads: int = 1
+    pins: tuple[tuple[int, ...], ...] = ()  # see Layout.pins
     app: str = ""  # "module:attribute"
     params: dict[str, Any] = field(default_factory=dict)
     tuning: str = ""

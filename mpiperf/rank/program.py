@@ -50,9 +50,11 @@ def _run_app(recorder: Recorder) -> None:
     from mpi4py import MPI
 
     job = recorder.job
-    solver = resolve(job.app).setup(
-        Context(MPI.COMM_WORLD, job.params, job.threads, Path(job.tuning))
-    )
+    copies = job.options.get("scaling") == "copies"  # each rank solves the whole problem
+    comm = MPI.COMM_SELF if copies else MPI.COMM_WORLD
+    solver = resolve(job.app).setup(Context(comm, job.params, job.threads, Path(job.tuning)))
+    if copies:
+        MPI.COMM_WORLD.Barrier()  # they contend only if they step at the same time
 
     if job.regions:
         kernels = [(region(name), kernel) for name, kernel in solver.kernels]

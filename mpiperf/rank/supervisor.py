@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from . import processes
+from . import cores, processes
 from .job import RANK, Job, announced_rank, rank_file, write_json
 from .link import Baton, Link
 
@@ -138,10 +138,7 @@ def supervise(spool: Path, job: Job, rank: int, argv: Sequence[str], env: Mappin
     signal.signal(signal.SIGTERM, lambda signum, _: sys.exit(128 + signum))
     argv = [word.replace(RANK, str(rank)) for word in argv]
     env = {name: value.replace(RANK, str(rank)) for name, value in env.items()}
-    facts: dict[str, object] = {
-        "host": os.uname().nodename,
-        "cores": sorted(os.sched_getaffinity(0)),
-    }
+    facts = cores.settle(job.pins, rank)
 
     baton = Baton(job.turns, rank) if job.turns else None
     child = None

@@ -41,10 +41,17 @@ def plus_minus(estimate: str, error: str) -> str:
     return f"{estimate} ± {error}" if estimate and error else estimate
 
 
+def placement(case: Mapping[str, Any]) -> str:
+    """Nodes × ranks on each. Nodes that are only parts of one host always say so."""
+    if case["emulated_nodes"]:
+        return f"{case['emulated_nodes']} × {case['ranks_per_node']} emulated on one host"
+    return f"{case['nodes']} × {case['ranks_per_node']}"
+
+
 def case_labels(cases: Sequence[Mapping[str, Any]]) -> list[str]:
     """A short name for each case, from what differs between them; "" if there is only one."""
-    layout = ("target", "ranks", "nodes", "threads", "binding")
-    described = [{**{key: case[key] for key in layout}, **case["params"]} for case in cases]
+    layout = ("target", "ranks", "nodes", "emulated_nodes", "threads", "binding")
+    described = [{**{key: case.get(key) for key in layout}, **case["params"]} for case in cases]
     keys = dict.fromkeys(key for facts in described for key in facts)
     varying = [key for key in keys if len({repr(facts.get(key)) for facts in described}) > 1]
     labels = [

@@ -18,6 +18,7 @@ from ..rank.job import write_json
 from ..store.format import VERSION
 from .plan import Case, Study
 
+BATCH = "batch"  # the scripts and logs of `submit`
 _BEAT_S = 5.0
 _STALE_S = 60.0
 
@@ -67,7 +68,7 @@ def check_owner(path: Path, study: Study) -> dict[str, Any] | None:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file: give -o a folder.")
     if not (path / "study.json").exists():
-        if path.exists() and any(entry.name[0] != "." for entry in path.iterdir()):
+        if path.exists() and any(e.name[0] != "." and e.name != BATCH for e in path.iterdir()):
             raise InputError(f"{path} holds files that are not a study's: give -o a new folder.")
         return None
 
@@ -78,6 +79,7 @@ def check_owner(path: Path, study: Study) -> dict[str, Any] | None:
         raise InputError(f"{path}/study.json is not mpiperf's: give -o a new folder.") from None
     now = json.loads(json.dumps(study.identity))
     new = {**now["spec"], "program or inputs": now["files"], "MPI": now["mpi"]}
+    old["layouts"], new["layouts"] = stored.get("layouts"), now.get("layouts")
     # The order of [params] numbers the cases, so it is compared too.
     changed = [key for key in {**old, **new} if repr(old.get(key)) != repr(new.get(key))]
     if changed:

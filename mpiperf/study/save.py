@@ -50,6 +50,7 @@ def _meta(outcome: Outcome, verdict: Verdict) -> dict[str, Any]:
         "ranks": layout.ranks,
         "nodes": len(hosts) if external else layout.nodes,
         "ranks_per_node": max(hosts.values()) if external else layout.ranks_per_node,
+        "emulated_nodes": layout.emulated_nodes,
         "threads": layout.threads,
         "binding": layout.binding,
         "profiler": trial.arm.name,

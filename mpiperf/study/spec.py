@@ -49,6 +49,8 @@ Counts = Annotated[list[Count], BeforeValidator(_listed), Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Words = Annotated[list[str], BeforeValidator(_words)]
 Values = Annotated[list[bool | int | float | str], BeforeValidator(_listed), Field(min_length=1)]
+Share = Annotated[Count | Literal["full", "half"], BeforeValidator(_lower)]
+Binding = Annotated[Literal["packed", "spread"], BeforeValidator(_lower)]
 ToolName = Annotated[str, BeforeValidator(_lower), Field(pattern=r"^\w[\w.-]*$")]
 
 
@@ -76,10 +78,16 @@ class Spec(BaseModel):
     params: dict[str, Values] = {}
 
     ranks: Counts = [1]
-    ranks_per_node: Counts | None = None
+    nodes: Counts | None = None
+    ranks_per_node: Annotated[list[Share], BeforeValidator(_listed), Field(min_length=1)] = []
     threads: Counts = [1]
+    binding: Annotated[list[Binding], BeforeValidator(_listed), Field(min_length=1)] = ["packed"]
+    scaling: Annotated[Literal["strong", "weak", "copies"], BeforeValidator(_lower)] = "strong"
+    weak: dict[str, Values] = {}
+    probe: bool | None = None
     oversubscribe: bool = False
     launcher: str = ""
+    hostfile: str = ""
 
     profilers: Annotated[list[str], BeforeValidator(_names)] = []
     profiler: dict[ToolName, Annotated[ToolTable, BeforeValidator(_lower_keys)]] = {}
@@ -123,7 +131,9 @@ def _explain(problems: ValidationError) -> InputError:
     if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
         return unknown("key", problem["loc"][0], Spec.model_fields)
     place = [str(part) for part in problem["loc"] if isinstance(part, str)]
-    if place[:1] == ["params"]:
+    if place[:1] == ["ranks_per_node"]:
+        return InputError(f'ranks_per_node = {problem["input"]!r}: give a count, "full" or "half".')
+    if place[:1] in (["params"], ["weak"]):
         return InputError(
             f"{'.'.join(place[:2])} = {problem['input']!r}: give a number or text, "
             "or a list of them to sweep."

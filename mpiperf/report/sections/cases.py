@@ -47,7 +47,7 @@ def _cells(row: dict[str, Any], label: str) -> dict[str, str]:
     whole = " ".join([row["target"], *(f"{key}={value}" for key, value in row["params"].items())])
     return {
         "case": label or whole,
-        "nodes × ranks": f"{row['nodes']} × {row['ranks_per_node']}",
+        "nodes × ranks": words.placement(row),
         "status": row["status"],
         "valid runs": str(row["runs"]),
         "step": _time(row, "step"),
