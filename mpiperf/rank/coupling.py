@@ -1,0 +1,175 @@
+"""Loop an app's kernels alone and in chains, on its own buffers, after its steps have run."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from ..apps import Solver
+from ..errors import InputError
+from ..models.chains import DEFAULT_LENGTHS, circular_from, refuse_circular, window
+from . import _marks
+from .footprint import touched_bytes
+from .numerics import LOST, TINY, Exceptions
+from .recorder import Recorder
+
+LOOP_S = 0.002  # long against the ranks' skew after a barrier, and short against drift
+MAX_PASSES = 16
+
+Kernel = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class _Loop:
+    """`length` kernels from position `first` of the step, run once to warm and then `passes` times.
+
+    `lead` are the kernels that come before them in a step, and so make their input.
+    """
+
+    first: int
+    length: int
+    lead: Sequence[Kernel]
+    chain: Sequence[Kernel]
+
+
+def measure(recorder: Recorder, solver: Solver, options: Mapping[str, Any]) -> None:
+    """Add the tables `coupling_*` to the run. A held-out case loops no chain."""
+    began = time.monotonic()
+    labels = _labels(solver.kernels)
+    if not labels:
+        raise InputError("coupling needs kernels, and the app lists none.")
+    lengths = options["lengths"] or [n for n in DEFAULT_LENGTHS if n < circular_from(labels)]
+    for length in lengths:
+        refuse_circular(length, labels)
+    if not options["rounds"]:
+        return
+
+    loops = _loops(solver, labels, [1] if options["held_out"] else [1, *lengths])
+    MPI.Pcontrol(0)  # these calls are no part of the run's own profile
+    with Exceptions() as exceptions:
+        bench = _Bench(solver, exceptions)
+        passes = [bench.passes(loop) for loop in loops]
+        times = _rounds(bench, loops, passes, options["rounds"])
+        # Last, since marking pages disturbs them.
+        touched = [bench.touched_bytes(loop) for loop in loops]
+    MPI.Pcontrol(1)
+
+    if recorder.rank == 0:
+        names = [name for name, _ in solver.kernels]
+        recorder.add_table("coupling_kernels", {"kernel": labels, "region": names})
+    recorder.add_table(
+        "coupling_loops",
+        {
+            "first": np.array([loop.first for loop in loops], "i4"),
+            "length": np.array([loop.length for loop in loops], "i4"),
+            "passes": np.array(passes, "i4"),
+            "touched_bytes": np.array(touched, "f4"),
+        },
+    )
+    recorder.add_table("coupling_times", times)
+    recorder.facts["aside_s"] = time.monotonic() - began
+
+
+def _labels(kernels: Sequence[tuple[str, Kernel]]) -> list[str]:
+    """The step's names. A name that comes again with another function is another kernel."""
+    functions: dict[str, list[Kernel]] = {}
+    labels = []
+    for name, kernel in kernels:
+        known = functions.setdefault(name, [])
+        if kernel not in known:
+            known.append(kernel)
+        labels.append(f"{name}#{number + 1}" if (number := known.index(kernel)) else name)
+    return labels
+
+
+def _loops(solver: Solver, labels: Sequence[str], lengths: Sequence[int]) -> list[_Loop]:
+    """Each distinct chain where it first occurs; and, first of all, the whole step."""
+    kernels = [kernel for _, kernel in solver.kernels]
+    found = {tuple(labels): _Loop(0, len(kernels), (), kernels)}
+    for length in lengths:
+        for first in range(len(kernels)):
+            loop = _Loop(first, length, kernels[:first], window(kernels, first, length))
+            found.setdefault(window(labels, first, length), loop)
+    return list(found.values())
+
+
+def _rounds(
+    bench: "_Bench", loops: Sequence[_Loop], passes: Sequence[int], rounds: int
+) -> dict[str, np.ndarray]:
+    """Every loop once a round, in a new order, so that drift favours none. Rows are in time order.
+
+    The whole step runs several times a round: it is what all the others together are judged by.
+    """
+    rng = random.Random(MPI.COMM_WORLD.bcast(random.getrandbits(32)))
+    entries = Counter(range(len(loops))) + Counter({0: 2})
+    rows = []
+    for number in range(rounds):
+        for index in rng.sample(list(entries.elements()), entries.total()):
+            rows.append((number, index, *bench.time(loops[index], passes[index])))
+    table = np.array(rows, [("round", "i2"), ("loop", "i2"), ("time_s", "f4"), ("finite", "?")])
+    return {name: table[name] for name in table.dtype.names or ()}
+
+
+class _Bench:
+    def __init__(self, solver: Solver, exceptions: Exceptions) -> None:
+        self.solver, self.exceptions, self.comm = solver, exceptions, MPI.COMM_WORLD
+        # What the app's own steps raise is not caused by looping, and is no reason to stop.
+        step = [kernel for _, kernel in solver.kernels]
+        self._start(step)
+        self.exceptions.take()
+        _timed(step)
+        self.unusual = (LOST | TINY) & ~self.comm.allreduce(self.exceptions.take(), MPI.BOR)
+
+    def _start(self, lead: Sequence[Kernel]) -> None:
+        _marks.beat()
+        if self.solver.reset:
+            self.solver.reset()
+        for kernel in lead:
+            kernel()
+
+    def passes(self, loop: _Loop) -> int:
+        """As many passes as fill a loop's time, short of one that overflows or goes denormal."""
+        self._start([*loop.lead, *loop.chain])
+        self.exceptions.take()
+        fastest_s = np.inf
+        for done in range(1, MAX_PASSES):
+            mine = np.array([_timed(loop.chain), self.exceptions.take() & self.unusual], float)
+            self.comm.Allreduce(MPI.IN_PLACE, mine, MPI.MAX)
+            if mine[1]:
+                return max(1, done - 1)
+            fastest_s = min(fastest_s, mine[0])
+            if done * fastest_s >= LOOP_S:
+                return done
+        return MAX_PASSES - 1
+
+    def time(self, loop: _Loop, passes: int) -> tuple[float, bool]:
+        """This rank's time for all the passes, and whether its numbers stayed finite."""
+        calls = list(loop.chain) * passes
+        self.exceptions.take()
+        self._start([*loop.lead, *loop.chain])
+        wait()
+        self.comm.Barrier()
+        return _timed(calls), not self.exceptions.take() & self.unusual & LOST
+
+    def touched_bytes(self, loop: _Loop) -> float:
+        self._start(loop.lead)
+        return touched_bytes(lambda: _timed(loop.chain))
+
+
+def wait() -> None:
+    pass
+
+
+def _timed(calls: Sequence[Kernel]) -> float:
+    """The one clock. On a GPU it runs from an idle device to an idle device."""
+    wait()
+    began = time.perf_counter()
+    for kernel in calls:
+        kernel()
+    wait()
+    return time.perf_counter() - began

@@ -1,0 +1,31 @@
+"""The host memory that a piece of work touches, from Linux's count of referenced pages."""
+
+import math
+import mmap
+from collections.abc import Callable
+from pathlib import Path
+
+_CLEAR = Path("/proc/self/clear_refs")
+_COUNT = Path("/proc/self/smaps_rollup")
+_FLUSH_BYTES = 64 * mmap.PAGESIZE
+
+
+def touched_bytes(work: Callable[[], object]) -> float:
+    """Run `work` once. Good to about 0.1 MB, or a huge page an array; NaN if Linux won't say."""
+    idle = _referenced(lambda: None)
+    return float(max(_referenced(work) - idle, 0))
+
+
+def _referenced(work: Callable[[], object]) -> float:
+    # A page whose address is still in the TLB is not marked again. Unmapping this many empties it.
+    with mmap.mmap(-1, _FLUSH_BYTES, flags=mmap.MAP_PRIVATE) as pages:
+        pages[:: mmap.PAGESIZE] = bytes(_FLUSH_BYTES // mmap.PAGESIZE)
+        try:
+            _CLEAR.write_text("1")
+            counted = _COUNT.exists()
+        except OSError:
+            counted = False
+    work()  # in any case: other ranks may be waiting in it
+    return (
+        1024 * int(_COUNT.read_text().split("Referenced:")[1].split()[0]) if counted else math.nan
+    )
