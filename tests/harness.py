@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -74,6 +76,19 @@ class Cli:
 
         results = mpiperf.load(*(self.folder / path for path in paths))
         return json.loads(json.dumps(document.as_json(document.build(results)), allow_nan=False))
+
+    def survivors(self):
+        """The processes that still work in this test's folder, after a moment to die."""
+        for _ in range(100):
+            found = []
+            for link in Path("/proc").glob("[0-9]*/cwd"):
+                with suppress(OSError):
+                    if link.readlink().is_relative_to(self.folder):
+                        found.append((link.parent / "cmdline").read_text())
+            if not found:
+                break
+            time.sleep(0.1)
+        return found
 
     def mpiexec(self, ranks):
         return find_launcher(self.mpi).command(Layout(ranks, ranks, binding="none"))

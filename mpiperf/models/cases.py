@@ -41,8 +41,10 @@ def cases(runs: pd.DataFrame) -> pd.DataFrame:
             last = (group if valid.all() else group[~valid]).iloc[-1]
             row |= {"status": last["status"], "reason": last["reason"]}
         row["blocks"] = len(timed)
-        for name in ("step", "wall"):
-            interval = geometric_interval(timed[f"{name}_s"].dropna())
+        # Turns leave the median step as it is, so they add to its sample.
+        same_arm = group[valid & group["profiler"].isin(timed["profiler"])]
+        for name, sample in (("step", same_arm), ("wall", timed)):
+            interval = geometric_interval(sample[f"{name}_s"].dropna())
             row |= dict(
                 zip((f"{name}_s", f"{name}_low_s", f"{name}_high_s"), interval, strict=True)
             )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .job import Turns
+from .job import Turns, rank_file
 from .schedule import Slot, slots
 
 _BEAT = struct.Struct("4q")
@@ -34,13 +34,16 @@ def _fifo(path: Path) -> int:
 class Link:
     """The supervisor's end of the files that marks.c opens."""
 
-    def __init__(self, folder: Path) -> None:
-        self.prefix = folder / "link"
-        with self.prefix.with_suffix(".beat").open("w+b") as file:
-            file.truncate(_BEAT.size)
-            self._beat = mmap.mmap(file.fileno(), _BEAT.size)
-        self.done = _fifo(self.prefix.with_suffix(".done"))
-        self._go = _fifo(self.prefix.with_suffix(".go"))
+    def __init__(self, spool: Path, rank: int) -> None:
+        self.prefix = rank_file(spool, rank, "link")
+        memory = os.memfd_create("beat")
+        os.ftruncate(memory, _BEAT.size)
+        self._beat = mmap.mmap(memory, _BEAT.size)
+        self.done, done_writer = os.pipe()
+        go_reader, self._go = os.pipe()
+        # Reached through /proc, they pass any wrapper and leave nothing on the node when killed.
+        for suffix, descriptor in (("beat", memory), ("done", done_writer), ("go", go_reader)):
+            Path(f"{self.prefix}.{suffix}").symlink_to(f"/proc/{os.getpid()}/fd/{descriptor}")
 
     def beat(self) -> Beat:
         return Beat(*_BEAT.unpack(self._beat))
@@ -68,6 +71,8 @@ class Baton:
         index, self._gone = _BATON.unpack(os.read(self._fifos[self._arm], _BATON.size))
         while self._index < index:
             self._index, self._slot = next(self._slots)
+        if self._slot.round == 0:
+            self.remove()  # every arm has set up, and so has opened the FIFOs
         return self._slot
 
     def give(self, leaving: bool = False) -> None:

@@ -2,13 +2,10 @@
 
 import runpy
 import sys
-import traceback
 from pathlib import Path
 
 from ..apps import Context, resolve
-from ..errors import InputError
 from . import _marks
-from .job import rank_file, write_json
 from .marks import region, steps
 from .recorder import Recorder, current
 
@@ -23,24 +20,16 @@ def main(argv: list[str]) -> None:
     except SystemExit as leaving:
         if leaving.code not in (None, 0):
             current.fail(f"exited early with sys.exit({leaving.code!r}).")
-        # Harmless if every rank does it. If not, this explains why the others hang.
-        write_json(rank_file(current.spool, current.rank, "deserted"), None)
-    except InputError as error:
-        current.fail(f"refused the case: {error}")
     except BaseException as error:
-        current.fail(f"raised {_describe(error)}")
-
-
-def _describe(error: BaseException) -> str:
-    """The exception on one line, then its traceback without our own frames."""
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [
-        f for f in report.stack if f.filename != __file__ and "runpy" not in f.filename
-    ]
-    return f"{type(error).__name__}: {error}\n{''.join(report.format()).rstrip()}"
+        current.fail_with(error)
 
 
 def _run_script(argv: list[str]) -> None:
+    if argv[0] == "-m":
+        sys.argv = argv[1:]
+        sys.path.insert(0, str(Path.cwd()))
+        runpy.run_module(argv[1], run_name="__main__", alter_sys=True)
+        return
     sys.argv = argv
     sys.path.insert(0, str(Path(argv[0]).resolve().parent))
     runpy.run_path(argv[0], run_name="__main__")

@@ -3,15 +3,17 @@
 import atexit
 import faulthandler
 import os
-import signal
 import sys
+import traceback
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ..apps import resolve
+from ..errors import InputError
 from . import _marks, world
+from .hang import ENDED, STACK_SIGNAL
 from .job import Job, rank_file, write_json
 
 
@@ -29,8 +31,9 @@ class Recorder:
         # Programs that this one starts are not ranks.
         del os.environ["MPIPERF_RECORD"]
         atexit.register(self._finish)
-        self._stack = rank_file(self.spool, self.rank, "stack").open("w")
-        faulthandler.register(signal.SIGUSR2, self._stack, all_threads=False)
+        self._stack = rank_file(self.spool, self.rank, "stack").open("a")
+        faulthandler.register(STACK_SIGNAL, self._stack, all_threads=False)
+        sys.excepthook = lambda kind, error, stack: self.fail_with(error)
 
         if world.running():
             self.check_world()
@@ -73,6 +76,14 @@ class Recorder:
         sys.stderr.flush()
         os._exit(1)
 
+    def fail_with(self, error: BaseException) -> NoReturn:
+        if isinstance(error, InputError):
+            self.fail(f"refused the case: {error}")
+        report = traceback.TracebackException.from_exception(error)
+        ours = ("rank/program.py", "<frozen runpy>")
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.endswith(ours)]
+        self.fail(f"raised {type(error).__name__}: {error}\n{''.join(report.format()).rstrip()}")
+
     def _finish(self) -> None:
         if os.getpid() != self._pid:
             return
@@ -82,6 +93,8 @@ class Recorder:
             _marks.close()
             self.facts |= {"cores": sorted(os.sched_getaffinity(0)), "threads": _threads()}
             write_json(rank_file(self.spool, self.rank, "facts"), self.facts)
+            if not (self.spool / ENDED).exists():
+                write_json(self.spool / ENDED, self.rank)
         except Exception as error:
             self.fail(f"could not save its record: {error!r}")
 

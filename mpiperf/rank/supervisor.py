@@ -9,38 +9,25 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from . import cores, processes
+from .hang import Hung, Watchdog
 from .job import RANK, Job, announced_rank, rank_file, write_json
 from .link import Baton, Link
 
-# Without a stated time-out, a rank has hung after this long with no step finished.
-OUTSIDE_LOOP_S = 3600.0
-IN_LOOP_S = 120.0
-DESERTED_S = 5.0  # in a loop that another rank has already exited from
-SLOWEST_STEPS = 20  # the last two limits are at least this many of the slowest step so far
-
-STACK_SIGNAL = signal.SIGUSR2
 _POLL_S = 1.0
-
-
-class Hung(Exception):
-    pass
 
 
 class Child:
     """A rank's process, watched only while it is awake."""
 
     def __init__(
-        self, argv: Sequence[str], env: Mapping[str, str], link: Link, job: Job, spool: Path
+        self, argv: Sequence[str], env: Mapping[str, str], link: Link, watchdog: Watchdog
     ) -> None:
-        self._link, self._job, self._spool = link, job, spool
-        self._slowest_s = 0.0
+        self._link, self._watchdog = link, watchdog
         self.status: int | None = None
         self.memory_bytes = 0
 
@@ -58,7 +45,7 @@ class Child:
 
     def watch(self) -> bytes:
         """Wait until the rank ends a turn (b"T") or its loop (b"E"), or exits (b"")."""
-        pulses, since = self._link.beat().pulses, time.monotonic()
+        self._watchdog.restart(self._link.beat().pulses)
         while True:
             ready, _, _ = select.select([self._link.done, self._signals], [], [], _POLL_S)
             if self._link.done in ready:
@@ -67,13 +54,7 @@ class Child:
                 os.read(self._signals, 512)
                 if self._reap():
                     return b""
-            beat, stalled_s = self._link.beat(), time.monotonic() - since
-            if beat.pulses == pulses:
-                self._check_stall(stalled_s)
-                continue
-            if pulses and beat.pulses - pulses < 3:
-                self._slowest_s = max(self._slowest_s, stalled_s / (beat.pulses - pulses))
-            pulses, since = beat.pulses, time.monotonic()
+            self._watchdog.check(self._link.beat())
 
     def _reap(self) -> bool:
         pid, status, usage = os.wait4(self.pid, os.WNOHANG)
@@ -82,29 +63,6 @@ class Child:
             self.status = self._process.returncode = os.waitstatus_to_exitcode(status)
             self.memory_bytes = usage.ru_maxrss * 1024
         return bool(pid)
-
-    def _check_stall(self, stalled_s: float) -> None:
-        beat = self._link.beat()
-        # The first step may compile or read input, so it counts as set-up.
-        stepping = beat.in_loop and beat.pulses > 1
-        usual_s = SLOWEST_STEPS * self._slowest_s
-        limit_s = self._job.timeout_s or (max(IN_LOOP_S, usual_s) if stepping else OUTSIDE_LOOP_S)
-        if stalled_s > limit_s:
-            raise Hung(
-                f"hung: no step finished in {limit_s:g} s. If it needs longer, raise the timeout."
-            )
-        if beat.in_loop and stalled_s > max(DESERTED_S, usual_s):
-            for marker in self._spool.glob("rank-*.deserted"):
-                raise Hung(
-                    f"hung in its step loop, because {marker.stem.replace('-', ' ')} exited early."
-                )
-
-    def dump_stack(self) -> None:
-        """Ask a Python rank to write where it is, and give the other ranks time to do the same."""
-        if self._link.beat().pid:
-            with suppress(ProcessLookupError):
-                os.kill(self._link.beat().pid, STACK_SIGNAL)
-            time.sleep(1.5 * _POLL_S)
 
     def kill(self) -> None:
         if self.status is None:
@@ -141,43 +99,42 @@ def supervise(spool: Path, job: Job, rank: int, argv: Sequence[str], env: Mappin
     facts = cores.settle(job.pins, rank)
 
     baton = Baton(job.turns, rank) if job.turns else None
+    link, watchdog = Link(spool, rank), Watchdog(spool, rank, job.timeout_s)
+    env = {
+        **os.environ,
+        **env,
+        "MPIPERF_RECORD": str(spool / f"rank-{rank}"),
+        "MPIPERF_LINK": str(link.prefix),
+        **({"MPIPERF_TURNS": "1"} if baton else {}),
+    }
     child = None
-    with tempfile.TemporaryDirectory(prefix="mpiperf-") as folder:
-        link = Link(Path(folder))
-        env = {
-            **os.environ,
-            **env,
-            "MPIPERF_RECORD": str(spool / f"rank-{rank}"),
-            "MPIPERF_LINK": str(link.prefix),
-            **({"MPIPERF_TURNS": "1"} if baton else {}),
+    try:
+        if baton:
+            baton.take()  # arms set up one at a time: spinning on shared cores is slow
+        child = Child(argv, env, link, watchdog)
+        if baton:
+            facts["asleep_s"], facts["asleep_cpu_s"] = _take_turns(child, link, baton)
+        else:
+            child.watch()
+        facts |= {
+            "begin_ns": child.begin_ns,
+            "end_ns": child.end_ns,
+            "memory_bytes": child.memory_bytes,
         }
-        try:
-            if baton:
-                baton.take()  # arms set up one at a time: spinning on shared cores is slow
-            child = Child(argv, env, link, job, spool)
-            if baton:
-                facts["asleep_s"], facts["asleep_cpu_s"] = _take_turns(child, link, baton)
-            else:
-                child.watch()
-            facts |= {
-                "begin_ns": child.begin_ns,
-                "end_ns": child.end_ns,
-                "memory_bytes": child.memory_bytes,
-            }
-            fault = _fault(child.status)
-            if not fault and link.beat().pid and not link.beat().ended:
-                fault = "exited early, without shutting down."
-        except Hung as hang:
-            assert child
-            child.dump_stack()
-            fault = str(hang)
-        except OSError as error:
-            fault = f"could not be run: {error}."
-        finally:
-            if child:
-                child.kill()
-            if baton:
-                baton.remove()
+        fault = _fault(child.status)
+        if not fault and link.beat().pid and not link.beat().ended:
+            fault = "exited early, without shutting down."
+    except Hung as hang:
+        watchdog.dump_stack(link.beat())
+        time.sleep(1.5 * _POLL_S)  # for the other ranks to do the same
+        fault = str(hang)
+    except OSError as error:
+        fault = f"could not be run: {error}."
+    finally:
+        if child:
+            child.kill()
+        if baton:
+            baton.remove()
 
     if fault:
         write_json(rank_file(spool, rank, "fault"), fault)

@@ -89,7 +89,8 @@ def _over_ranks(ranks: np.ndarray) -> dict[str, Any]:
         return dict.fromkeys((*slowest, "asleep_cpu_share"), np.nan) | {"hosts": []}
     return {
         **{name: float(ranks[name].max()) for name in slowest},
-        "asleep_cpu_share": float((ranks["asleep_cpu_s"] / ranks["asleep_s"].clip(1e-9)).max()),
+        # Falling asleep and waking take a little CPU time, which is much of a very short sleep.
+        "asleep_cpu_share": float((ranks["asleep_cpu_s"] / ranks["asleep_s"].clip(0.5)).max()),
         "hosts": sorted(host.decode() for host in set(ranks["host"])),
     }
 

@@ -56,9 +56,21 @@ def gather(trial: Trial, status: int, before: set[tuple[Path, int]]) -> Outcome:
     ranks = range(trial.case.layout.ranks)
     silent = [rank for rank in ranks if not rank_file(trial.spool, rank, "exit").exists()]
     if failure := diagnose(trial, status, silent):
+        study = trial.study
+        # MPI_Init may abort under a foreign launcher, before the world's size can be seen.
+        foreign = trial.case.layout.binding != "external" and "world size" not in failure
+        if foreign and study.launcher.family not in ("", study.mpi.family):
+            failure = f"{mismatch(study.launcher.version, study.mpi.version)} So {failure}"
         return Outcome(trial, failure=failure)
     records = [Record.load(trial.spool, rank) for rank in ranks]
     return Outcome(trial, records, files=frozenset(path for path, _ in snapshot(trial) - before))
+
+
+def mismatch(launcher: str, library: str) -> str:
+    return (
+        f"the launcher ({launcher}) does not match the MPI library ({library}). "
+        "Use that library's own launcher."
+    )
 
 
 def diagnose(trial: Trial, status: int, silent: Sequence[int] = ()) -> str:

@@ -24,7 +24,7 @@ from .validity import judge
 TURN_S = 0.025
 WARM_BELOW_S = 0.1  # longer steps refill the caches themselves
 MIN_TURNS = 10
-_RUN_S = 1.5  # how long an app steps in a comparison when `steps` is not given
+_RUN_S = 3.0  # how long an app steps in a comparison when `steps` is not given
 _APP_STEPS = 20
 _MAX_STEPS = 100_000
 
@@ -92,7 +92,7 @@ def _measure(study: Study, case: Case, outcome: Outcome) -> Pilot:
     steps = first.steps()[first.steps()["loop"] == 0]
     if not len(steps):
         return Pilot()
-    step_s = float(np.median(steps["end"] - steps["begin"])) * 1e-9
+    step_s = float(np.quantile(steps["end"] - steps["begin"], 0.25)) * 1e-9  # noise only adds
     pilot = Pilot(len(steps), step_s, exclusive=first.facts.get("exclusive", ""))
     if study.target.kind != "app":
         return pilot

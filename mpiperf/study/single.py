@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ..errors import InputError, RunError
 from ..profilers.arms import find_arm
+from ..rank.hang import ENDED, OUTSIDE_LOOP_S
 from ..rank.job import rank_file
-from ..rank.supervisor import OUTSIDE_LOOP_S, supervise
+from ..rank.supervisor import supervise
 from ..store.format import VALID
 from . import outcome as outcomes
 from .plan import Study
@@ -66,9 +67,12 @@ def _join(trial: Trial, rank: int) -> outcomes.Outcome | None:
     for folder in (trial.output, trial.tuning):
         folder.mkdir(parents=True, exist_ok=True)
     # No rank gets past MPI_Init until each has cleared what a killed run left of it.
-    for stale in trial.spool.glob(f"rank-{rank}.*"):
-        stale.unlink()
-    job = trial.job("Open MPI's" if "OMPI_COMM_WORLD_RANK" in os.environ else "a PMI launcher")
+    for stale in (*trial.spool.glob(f"rank-{rank}.*"), trial.spool / ENDED):
+        stale.unlink(missing_ok=True)
+    by_open_mpi = "OMPI_COMM_WORLD_RANK" in os.environ
+    if by_open_mpi and trial.study.mpi.family != "openmpi":
+        raise RunError(outcomes.mismatch("Open MPI's mpirun", trial.study.mpi.version))
+    job = trial.job("Open MPI's mpirun" if by_open_mpi else "Hydra, or another that speaks PMI")
     job.save(trial.spool)
     before = set() if rank else outcomes.snapshot(trial)
 

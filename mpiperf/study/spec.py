@@ -113,6 +113,9 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
     except ValueError as problem:
         raise InputError(f"{problem}: keep one.") from None
 
+    # TOML puts every key that follows a table's heading into that table.
+    for key in sorted(spec.params.keys() & {"ranks", "ranks_per_node", "profilers", "blocks"}):
+        raise InputError(f"{key!r} is a key of the study, not a parameter: put it above [params].")
     if bool(spec.app) == bool(spec.command):
         raise InputError('give either app = "NAME" or command = [...], and not both.')
     if len(set(spec.profilers)) < len(spec.profilers):

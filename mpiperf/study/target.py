@@ -71,9 +71,11 @@ def find_command(words: Sequence[str], home: Path) -> Target:
     if first in ("python", "python3", sys.executable):
         options = [*_interpreter_options(arguments)]
         rest = arguments[len(options) :]
+        python = (sys.executable, *options)
+        if rest[:1] == ["-m"] and rest[1:]:
+            return Target("script", rest[1], "-m", tuple(rest[1:]), python)
         if rest and rest[0].endswith(".py"):
             script = find_command(rest, home)
-            python = (sys.executable, *options)
             return Target("script", script.name, script.program, script.arguments, python)
         first = sys.executable
 

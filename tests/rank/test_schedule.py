@@ -1,0 +1,38 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from mpiperf.rank.job import Turns
+from mpiperf.rank.schedule import SET_UP, slots
+
+
+def counted(seed, steps, mean_steps):
+    """Which of a run's steps are counted."""
+    flags = []
+    for slot in slots(Turns("", 0, 1, seed, mean_steps, warm=True)):
+        if slot.round != SET_UP:
+            flags += [False] * slot.warm + [True] * (slot.steps - slot.warm)
+        if len(flags) >= steps:
+            return np.array(flags[:steps])
+    raise AssertionError("the schedule has no end")
+
+
+def test_each_round_gives_every_arm_one_turn_of_the_same_length_in_a_new_order():
+    taken = list(islice(slots(Turns("", 0, 4, 7, 5, True)), 4 * 50))
+    rounds = [taken[start : start + 4] for start in range(0, len(taken), 4)]
+
+    assert all(sorted(slot.arm for slot in turns) == [0, 1, 2, 3] for turns in rounds)
+    assert all(len({(slot.round, slot.steps) for slot in turns}) == 1 for turns in rounds)
+    assert len({tuple(slot.arm for slot in turns) for turns in rounds}) > 10
+    assert {turns[0].steps for turns in rounds[2:]} == {3, 4, 5, 6, 7}
+
+
+@pytest.mark.parametrize("mean_steps", [3, 5, 12])
+def test_a_pause_every_200_steps_is_counted_fairly_at_every_phase(mean_steps):
+    flags = np.array([counted(seed, 601, mean_steps) for seed in range(1000)])
+    pauses = flags[:, 1:].reshape(len(flags), 3, 200).sum(axis=1)
+    seen_per_step = (pauses / flags.sum(axis=1, keepdims=True)).mean(axis=0)
+
+    assert not flags[:, 0].any()
+    assert seen_per_step == pytest.approx(np.full(200, 1 / 200), rel=0.06)

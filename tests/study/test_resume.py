@@ -1,0 +1,125 @@
+"""A study's folder loses nothing, doubles nothing, and holds one study."""
+
+import hashlib
+import random
+import signal
+import time
+
+import pytest
+
+import mpiperf
+
+STUDY = """
+    command = ["program.py"]
+    ranks = 2
+    oversubscribe = true
+    profilers = ["timers"]
+    blocks = {}
+"""
+
+
+def prepare(cli, blocks):
+    cli.write("study.toml", STUDY.format(blocks))
+    cli.write(
+        "program.py",
+        """
+        from mpi4py import MPI
+        import mpiperf
+        for step in mpiperf.steps(40):
+            with mpiperf.region("wait"):
+                MPI.COMM_WORLD.Barrier()
+        """,
+    )
+
+
+def finished(cli):
+    files = cli.folder.glob("out/case-*/block-*/*.h5")
+    return {file: hashlib.sha256(file.read_bytes()).digest() for file in files}
+
+
+def assert_whole(cli, blocks):
+    results = mpiperf.load(cli.folder / "out")
+    runs = results.runs
+    assert not results.skipped and set(runs["status"]) == {"ok"}
+    assert not runs.duplicated(["block", "profiler"]).any()
+    assert set(runs[runs["method"] == "turns"]["profiler"].value_counts()) == {blocks}
+    assert cli.show("out")["overhead"][0]["blocks"] == blocks
+    assert not list(cli.folder.glob("out/**/.*"))
+
+
+def test_a_stopped_study_resumes_and_a_finished_one_is_left_alone(cli):
+    prepare(cli, 3)
+    kept = {}
+    for signum, block in ((signal.SIGINT, "block 1"), (signal.SIGKILL, "block 3")):
+        driver = cli.start("study", "study.toml", "-o", "out")
+        next(line for line in driver.stderr if block in line)
+        if signum == signal.SIGINT:
+            driver.send_signal(signal.SIGSTOP)
+            rival = cli("study", "study.toml", "-o", "out", status=2)
+            assert f"another mpiperf is running the study in {cli.folder}" in rival.stderr
+            driver.send_signal(signal.SIGCONT)
+        time.sleep(0.2)
+        driver.send_signal(signum)
+        assert "Traceback" not in driver.communicate()[1]
+        assert cli.survivors() == []
+        assert finished(cli).items() > kept.items()
+        kept = finished(cli)
+
+    cli("study", "study.toml", "-o", "out")
+    assert finished(cli).items() > kept.items()
+    assert_whole(cli, 3)
+
+    kept = finished(cli)
+    cli.write("study.toml", "# Only a comment is new.\n" + STUDY.format(3))
+    cli("study", "study.toml", "-o", "out")
+    cli.write("study.toml", STUDY.format(4))
+    assert "changed: blocks" in cli("study", "study.toml", "-o", "out", status=2).stderr
+    prepare(cli, 3)
+    cli.write("program.py", "print('another program')")
+    assert "changed: program" in cli("study", "study.toml", "-o", "out", status=2).stderr
+    assert finished(cli) == kept
+
+
+@pytest.mark.thorough
+def test_fifty_kills_at_random_moments(cli):
+    prepare(cli, 40)
+    rng, kept = random.Random(1), {}
+    for _ in range(50):
+        driver = cli.start("study", "study.toml", "-o", "out")
+        # Most kills fall after the driver's own start, among launches and writes.
+        if rng.random() < 0.9:
+            driver.stderr.readline()
+        time.sleep(rng.uniform(0, 1.5))
+        driver.send_signal(rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
+        assert "another mpiperf" not in driver.communicate()[1]
+        assert cli.survivors() == []
+        assert finished(cli).items() >= kept.items()
+        kept = finished(cli)
+
+    cli("study", "study.toml", "-o", "out")
+    assert finished(cli).items() >= kept.items()
+    assert_whole(cli, 40)
+
+
+def test_a_failed_arm_is_tried_again_only_when_asked(cli):
+    cli.write("program.py", f"open({str(cli.folder / 'needed')!r})")
+    cli.write("study.toml", 'command = "python program.py"\nblocks = 1')
+    cli("study", "study.toml", "-o", "out", status=1)
+    cli.write("needed", "")
+    cli("study", "study.toml", "-o", "out", status=1)
+    cli("study", "study.toml", "-o", "out", "--retry")
+
+    assert list(mpiperf.load(cli.folder / "out").runs["status"]) == ["failed", "ok"]
+
+
+def test_nothing_is_overwritten_unasked(cli):
+    cli.write("program.py", "")
+    for name in ("run.h5", "thesis/chapter.tex"):
+        cli.write(name, "precious")
+
+    assert "--force" in cli("run", "program.py", status=2).stderr
+    assert "not a study's" in cli("overhead", "-o", "thesis", "program.py", status=2).stderr
+    assert (cli.folder / "run.h5").read_text() == "precious"
+    assert [file.name for file in (cli.folder / "thesis").iterdir()] == ["chapter.tex"]
+    cli("run", "--force", "program.py")
+    assert cli.show("run.h5")["ranks"] == 1

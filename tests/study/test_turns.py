@@ -1,0 +1,142 @@
+"""Overhead studies by real launches, on scripts that try to break the turns."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import mpiperf
+
+HEAD = """
+import os, sys, time
+from mpi4py import MPI
+import mpiperf
+
+comm = MPI.COMM_WORLD
+"""
+
+
+def study(cli, body, *lines, blocks=2, status=0):
+    """Run `body` with and without a tool that sets TOOL; returns the tool's row of `overhead`."""
+    cli.write("program.py", HEAD + cli.write("body", body).read_text())
+    keys = ['command = ["program.py"]', "ranks = 2", "oversubscribe = true", f"blocks = {blocks}"]
+    tool = ['profilers = ["tool"]', *lines, "[profiler.tool]", 'env = { TOOL = "1" }']
+    cli.write("study.toml", "\n".join(keys + tool))
+    cli("study", "study.toml", "-o", "out", status=status)
+    return cli.show("out")["overhead"][0]
+
+
+def test_arms_never_overlap_and_a_planted_cost_is_found_despite_a_pending_send(each_mpi):
+    row = study(
+        each_mpi,
+        """
+        sent, received, request, spans = bytearray(1 << 20), bytearray(1 << 20), None, []
+        for step in mpiperf.steps(41):
+            begin = time.monotonic()
+            if request:
+                comm.Recv(received, 1 - comm.rank)
+                request.Wait()
+            time.sleep(0.009 if "TOOL" in os.environ else 0.001)
+            request = comm.Isend(sent, 1 - comm.rank)
+            spans.append(f"{begin} {time.monotonic()}")
+        comm.Recv(received, 1 - comm.rank)
+        request.Wait()
+        open(f"spans-{comm.rank}", "w").write("\\n".join(spans))
+        """,
+    )
+
+    assert (row["method"], row["status"], row["blocks"]) == ("turns", "unverified", 2)
+    assert row["percent"] > 0
+    files = sorted(each_mpi.folder.glob("out/case-000/block-001/*/spans-*"))
+    spans = sorted((*span, file.parent.name) for file in files for span in np.loadtxt(file))
+    handovers = [(a, b) for a, b in itertools.pairwise(spans) if a[2] != b[2]]
+    assert len(files) == 6 and len(handovers) > 15
+    assert all(earlier[1] <= later[0] for earlier, later in handovers)
+
+
+def test_turns_survive_a_break_and_a_second_loop(cli):
+    row = study(
+        cli,
+        """
+        for step in mpiperf.steps(10**9):
+            comm.Barrier()
+            if step == 59:
+                break
+        for step in mpiperf.steps(7):
+            comm.Barrier()
+        """,
+    )
+
+    results = mpiperf.load(cli.folder / "out")
+    assert (row["method"], row["steps"], row["blocks"]) == ("turns", 60, 2)
+    assert set(results.runs["loops"]) == {2}
+    assert results.turns.groupby("run")[["steps", "warm_steps"]].sum().sum(axis=1).max() < 59
+    assert any("several step loops" in warning for warning in row["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("body", "why", "basis"),
+    [
+        ("for step in mpiperf.steps(3): comm.Barrier()", "3 steps are too few", "steps"),
+        ("comm.Barrier()", "no step marks", "wall"),
+    ],
+)
+def test_whole_launches_serve_where_turns_cannot(cli, body, why, basis):
+    row = study(cli, body)
+
+    assert (row["method"], row["basis"], row["blocks"]) == ("launches", basis, 2)
+    assert why in row["reason"]
+    assert row["ci_low"] < row["percent"] < row["ci_high"]
+
+
+def test_a_tool_that_works_while_asleep_is_moved_to_whole_launches(cli):
+    row = study(
+        cli,
+        """
+        import threading
+        def sample():
+            while True:
+                sum(range(20_000))
+                time.sleep(0.001)
+        if "TOOL" in os.environ:
+            threading.Thread(target=sample, daemon=True).start()
+        for step in mpiperf.steps(40):
+            time.sleep(0.002)
+        """,
+    )
+
+    assert row["method"] == "launches"
+    assert "keeps working while its program sleeps" in row["reason"]
+
+
+@pytest.mark.thorough
+def test_time_asleep_is_no_hang(cli):
+    body = """
+        if "TOOL" in os.environ and "MPIPERF_TURNS" in os.environ:
+            body = lambda: time.sleep(1.5 * (step in (1, 2, 3, 4)))
+        else:
+            body = lambda: None
+        for step in mpiperf.steps(400):
+            body()
+    """
+    row = study(cli, body, "timeout = 4")
+
+    assert (row["status"], row["method"]) == ("unverified", "turns")
+    assert mpiperf.load(cli.folder / "out").runs["status"].isin(["ok", "unverified"]).all()
+
+
+def test_an_arm_that_dies_in_its_turn_ends_the_others_and_gets_no_number(cli):
+    row = study(
+        cli,
+        """
+        for step in mpiperf.steps(40):
+            if step == 20 and comm.rank and {"TOOL", "MPIPERF_TURNS"} <= set(os.environ):
+                os.abort()
+            comm.Barrier()
+        """,
+        status=1,
+    )
+
+    assert (row["status"], row["percent"]) == ("failed", None)
+    assert "rank 1 was killed by SIGABRT" in row["reason"]
+    assert cli.survivors() == []
