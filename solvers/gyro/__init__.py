@@ -1,0 +1,94 @@
+"""A flux-tube gyrokinetic solver with GYRO's kernels: the app's parameters and limits."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from mpiperf import App, Context, InputError, Plan, Solver
+
+from . import layout
+from .cases import Grid, case_name, configure
+from .model import Model
+
+_DEVICES = ("cpu",)
+_STATE_ARRAYS = 8
+_COMPLEX_BYTES = 16
+
+# None leaves the value to the case.
+_DEFAULTS = {
+    "case": "small",
+    **dict.fromkeys(("steps", "ky", "dt", *Grid._fields)),
+    "layout": "auto",
+    "device": "cpu",
+    "output": None,
+    "output_every": 10,
+}
+
+
+def _time_step(model: Model, given: Any) -> float:
+    if given is None:
+        return model.default_dt()
+    limit = model.largest_dt()
+    if type(given) not in (int, float) or not 1e-9 <= given <= limit:
+        raise InputError(
+            f"dt = {given!r}: the grid {model.case.grid} is stable up to {limit}. Give a time step "
+            f"from 1e-9 to that, or leave dt out to get {model.default_dt()}."
+        )
+    return float(given)
+
+
+def _plan(params: Mapping[str, Any], ranks: int) -> Plan:
+    case = configure(params)
+    layout.choose(case.grid, ranks, params["layout"])
+    dt = _time_step(Model(case), params["dt"])
+    device = str(params["device"]).strip().lower()
+    if device not in _DEVICES:
+        raise InputError(f"device = {params['device']!r}: choose from {', '.join(_DEVICES)}.")
+    if type(every := params["output_every"]) is not int or every < 1:
+        raise InputError(f"output_every = {every!r}: give a whole number of steps, 1 or more.")
+    if (output := params["output"]) is not None and not str(output).endswith((".h5", ".hdf5")):
+        raise InputError(f"output = {output!r}: give the name of a new file that ends in .h5.")
+
+    # What the case decides stays out, so that two cases differ only in what the user swept.
+    planned = {name: value for name, value in params.items() if value is not None}
+    planned |= {"case": case_name(params["case"]), "device": device}
+    planned.setdefault("steps", case.steps or round(case.duration / dt))
+    points = math.prod(case.grid)
+    return Plan(planned, _STATE_ARRAYS * _COMPLEX_BYTES * points, points)
+
+
+def _setup(context: Context) -> Solver:
+    from .checks import answers
+    from .cpu import Cpu
+    from .diagnostics import Diagnostics
+    from .output import Output
+    from .solver import Gyro
+
+    params, comm = context.params, context.comm
+    model = Model(configure(params))
+    ranks = layout.choose(model.case.grid, comm.size, params["layout"])
+    backend = Cpu(comm, context.tuning)
+    gyro = Gyro(comm, ranks, model, _time_step(model, params.get("dt")), backend)
+    diagnostics = Diagnostics(gyro, params["steps"])
+    output = Output(diagnostics, params["output_every"], params.get("output"), context.tuning)
+    kernels = [*gyro.kernels, ("extras", diagnostics.measure), ("I/O", output.write)]
+
+    def reset() -> None:
+        for part in (gyro, diagnostics, output):
+            part.reset()
+
+    # Every loop is compiled and every page touched now, so that no step pays for it.
+    reset()
+    for _, kernel in kernels:
+        kernel()
+    reset()
+    choices = {
+        "grid": str(model.case.grid),
+        "layout": layout.name(ranks),
+        "ky": model.case.ky,
+        "dt": gyro.dt,
+    }
+    return Solver(kernels, lambda: answers(gyro, diagnostics), reset, choices)
+
+
+app = App(_DEFAULTS, _setup, _plan)
