@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..rank import processes
+from . import allocation
 
 _POLL_S = 1.0  # rare, because this process shares cores with the ranks
 _GRACE_S = 3.0
@@ -48,6 +49,8 @@ def run_together(launches: Sequence[Launch]) -> list[int | None]:
                 process.poll() or (1 if any(launch.spool.glob("*.fault")) else process.returncode)
                 for launch, process in zip(launches, started, strict=True)
             ]
+            if any(statuses) and allocation.is_ending():
+                raise SystemExit(128 + signal.SIGTERM)  # the run is not to blame
             if any(statuses) or None not in statuses:
                 return statuses
             if select.select([exited], [], [], _POLL_S)[0]:

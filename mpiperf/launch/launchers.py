@@ -1,83 +1,228 @@
 """Launchers. Each turns a layout into an argument list, with the binding spelled out."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import ClassVar
 
 from ..errors import InputError
+from ..rank.cores import physical_cores
+from .allocation import Allocation
 from .layout import Layout
 from .library import Mpi
+
+# What a Python rank needs to find its packages and its MPI.
+_FORWARDED = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "MPI4PY_LIBMPI")
 
 
 @dataclass(frozen=True)
 class Launcher:
-    family: ClassVar[str]
+    """options: the user's own words, which follow ours."""
+
+    name: ClassVar[str]
+    banner: ClassVar[str]  # a pattern in the answer to --version
+    family: ClassVar[str] = "mpich"  # of the libraries that it can start; "" for any
     overlaps: ClassVar[bool] = True  # whether two jobs can share cores, as turns need
 
     path: str
     version: str
+    options: tuple[str, ...] = ()
+    allocation: Allocation = field(default_factory=Allocation)
 
     def command(self, layout: Layout) -> list[str]:
+        return [self.path, *self.flags(layout), *self.options]
+
+    def flags(self, layout: Layout) -> list[str]:
         raise NotImplementedError
 
     def environment(self) -> dict[str, str]:
-        return {}
+        if self.allocation.source != "slurm":
+            return {}
+        # An mpiexec starts its daemons by srun. Those must share nodes, and see every core.
+        return {"SLURM_OVERLAP": "1", "SLURM_CPU_BIND": "none"}
+
+    def _hosts(self, flag: str, layout: Layout, suffix: str = "") -> list[str]:
+        hosts = self.allocation.hosts[: layout.nodes]
+        return [flag, ",".join(host + suffix for host in hosts)] if hosts else []
 
 
 class OpenMpi(Launcher):
-    family = "openmpi"
+    """Versions 4 and 5."""
 
-    def command(self, layout: Layout) -> list[str]:
-        start = [self.path, "-n", str(layout.ranks)]
-        if layout.binding == "none":
-            return [*start, "--oversubscribe", "--bind-to", "none"]
-        mapping = f"ppr:{layout.ranks_per_node}:node:PE={layout.threads}"
-        return [*start, "--map-by", mapping, "--bind-to", "core"]
+    name, banner, family = "openmpi", "Open MPI|OpenRTE", "openmpi"
+
+    def flags(self, layout: Layout) -> list[str]:
+        mapping = f"ppr:{layout.ranks_per_host}:node"
+        if layout.launcher_binds:
+            mapping += f":PE={layout.threads}"
+        elif layout.binding == "none":
+            mapping += ":OVERSUBSCRIBE"
+        hosts = self._hosts("--host", layout, f":{layout.ranks_per_host * layout.threads}")
+        # Over ssh, Open MPI alone passes on nothing of the environment.
+        forwarded = [word for name in _FORWARDED if name in os.environ for word in ("-x", name)]
+        return [
+            *("-n", str(layout.ranks), *hosts, *(forwarded if hosts else ())),
+            *("--map-by", mapping, "--bind-to", "core" if layout.launcher_binds else "none"),
+        ]
 
     def environment(self) -> dict[str, str]:
-        if os.geteuid() != 0:
-            return {}
-        return {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        return super().environment() | (as_root if os.geteuid() == 0 else {})
 
 
 class Hydra(Launcher):
-    family = "mpich"
+    name, banner = "hydra", "HYDRA"
+
+    def flags(self, layout: Layout) -> list[str]:
+        hosts = self._hosts("-hosts", layout)
+        if layout.emulated_nodes:
+            # MPI takes each loopback address for a node, and shares no memory between them.
+            loopback = (f"127.0.{n // 250}.{n % 250 + 1}" for n in range(layout.emulated_nodes))
+            hosts = ["-launcher", "fork", "-hosts", ",".join(loopback)]
+        binding = f"core:{layout.threads}" if layout.launcher_binds else "none"
+        counts = ["-n", str(layout.ranks), "-ppn", str(layout.ranks_per_node)]
+        return [*hosts, *counts, "-bind-to", binding]
+
+
+class IntelMpi(Launcher):
+    name, banner = "intel", r"Intel\(R\) MPI"
+
+    def flags(self, layout: Layout) -> list[str]:
+        pinning = {"I_MPI_PIN": "off"}
+        if layout.launcher_binds:
+            # A domain's size counts hardware threads.
+            size = f"{layout.threads * len(physical_cores()[0])}:compact"
+            pinning = {
+                "I_MPI_PIN": "on",
+                "I_MPI_PIN_DOMAIN": "core" if layout.threads == 1 else size,
+                "I_MPI_PIN_ORDER": "compact",
+            }
+        return [
+            *self._hosts("-hosts", layout),
+            *(word for setting in pinning.items() for word in ("-genv", *setting)),
+            *("-ppn", str(layout.ranks_per_host), "-n", str(layout.ranks)),
+        ]
+
+    def environment(self) -> dict[str, str]:
+        # Otherwise a scheduler's own count for each node overrides -ppn.
+        return super().environment() | {"I_MPI_JOB_RESPECT_PROCESS_PLACEMENT": "0"}
+
+
+class Pals(Launcher):
+    """Cray's mpiexec."""
+
+    name, banner = "pals", r"^mpiexec version \d"
+
+    def flags(self, layout: Layout) -> list[str]:
+        binding = ["--depth", str(layout.threads), "--cpu-bind", "depth"]
+        return [
+            *("-n", str(layout.ranks), "--ppn", str(layout.ranks_per_host)),
+            *self._hosts("--hosts", layout),
+            *(binding if layout.launcher_binds else ["--cpu-bind", "none"]),
+            "--no-transfer",  # a Python that is copied to the nodes loses its environment
+        ]
 
     def command(self, layout: Layout) -> list[str]:
-        binding = "none" if layout.binding == "none" else f"core:{layout.threads}"
-        counts = ["-n", str(layout.ranks), "-ppn", str(layout.ranks_per_node)]
-        return [self.path, *counts, "-bind-to", binding]
+        # PALS tells a rank its number, but not how many there are.
+        return [*super().command(layout), "env", f"PALS_NRANKS={layout.ranks}"]
 
 
-_BANNERS = {"Open MPI": OpenMpi, "OpenRTE": OpenMpi, "HYDRA": Hydra}
+class Srun(Launcher):
+    name, family = "srun", ""
+
+    def flags(self, layout: Layout) -> list[str]:
+        # Since Slurm 22.05 a step inherits few of its job's counts, so each is repeated.
+        counts = [f"--nodes={layout.nodes}", f"--ntasks={layout.ranks}"]
+        counts += [f"--ntasks-per-node={layout.ranks_per_host}", *self._hosts("--nodelist", layout)]
+        if layout.launcher_binds:
+            binding = [f"--cpus-per-task={layout.threads}", "--threads-per-core=1"]
+            binding += ["--cpu-bind=cores"]
+        else:
+            binding = ["--cpu-bind=none", *(["--overcommit"] if layout.binding == "none" else [])]
+        # Steps that take turns each get the whole of a node, so that they land on the same cores.
+        sharing = ["--distribution=block:block", "--whole", "--overlap", "--kill-on-bad-exit=1"]
+        return [*counts, *binding, *sharing]
+
+    def environment(self) -> dict[str, str]:
+        return {"SLURM_EXPORT_ENV": "ALL"}
+
+
+_MPIEXECS = {kind.name: kind for kind in (OpenMpi, Hydra, IntelMpi, Pals)}
+_Found = tuple[type[Launcher], str, str]  # the kind, the path and the version
 
 
 @cache
-def _identify(path: str) -> Launcher | None:
-    answer = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=30)
-    for banner, kind in _BANNERS.items():
-        if banner in answer.stdout:
-            number = next((word for word in answer.stdout.split() if word[0].isdigit()), "")
-            return kind(path, f"{kind.__name__} {number}")
+def _identify(path: str) -> _Found | None:
+    try:
+        answer = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    for kind in _MPIEXECS.values():
+        if re.search(kind.banner, answer.stdout, re.MULTILINE):
+            number = re.search(r"\d+\.[\w.]+", answer.stdout)
+            return kind, path, f"{kind.__name__} {number[0] if number else ''}".strip()
     return None
 
 
-def find_launcher(mpi: Mpi, named: str = "") -> Launcher:
-    """The launcher that is named, or else the one that belongs to the library."""
-    if named:
-        path = shutil.which(named)
-        launcher = _identify(path) if path else None
-        if launcher is None:
-            raise InputError(f"launcher {named!r} is not Open MPI's or MPICH's mpiexec.")
-        return launcher
+def find_launcher(mpi: Mpi, named: str = "", allocation: Allocation | None = None) -> Launcher:
+    """The launcher that is named, with any options; or else the one that belongs to the library."""
+    allocation = allocation or Allocation()
+    try:
+        program, *options = shlex.split(named or allocation.launcher) or [""]
+    except ValueError as error:
+        raise InputError(f"launcher = {named or allocation.launcher!r}: {error}.") from None
+    kind, path, version = _named(mpi, program, allocation) if program else _own(mpi, allocation)
+    return kind(path, version, tuple(options), allocation)
+
+
+def _installed(mpi: Mpi) -> list[_Found]:
+    return [found for path in mpi.programs("mpiexec", "mpirun") if (found := _identify(path))]
+
+
+def _own(mpi: Mpi, allocation: Allocation) -> _Found:
+    """A library's own mpiexec surely speaks its protocol, which srun need not."""
     for path in mpi.programs("mpiexec", "mpirun"):
-        launcher = _identify(path)
-        if launcher and launcher.family == mpi.family:
-            return launcher
+        if (found := _identify(path)) and found[0].family == mpi.family:
+            return found
+    if allocation.source == "slurm":
+        return _srun("srun", allocation)
     raise InputError(
         f"no mpiexec on PATH belongs to the MPI library ({mpi.version}, {mpi.library}). "
         "Put that library's launcher on PATH, or name it with --launcher."
     )
+
+
+def _named(mpi: Mpi, program: str, allocation: Allocation) -> _Found:
+    if Path(program).name.lower() == Srun.name:
+        return _srun(program if "/" in program else Srun.name, allocation)
+    if kind := _MPIEXECS.get(program.lower()):
+        found = next((found for found in _installed(mpi) if found[0] is kind), None)
+        if not found and not allocation.assumed:
+            raise InputError(f"launcher {program!r}: no mpiexec on PATH is of that kind.")
+        return found or (kind, "mpiexec", kind.__name__)
+    # Runs start in folders of their own, so a relative path would not be found.
+    path = shutil.which(program)
+    if path and (found := _identify(str(Path(path).absolute()))):
+        return found
+    raise InputError(
+        f"launcher {program!r} is {'not a launcher that mpiperf knows' if path else 'not found'}. "
+        f"Give the path of an mpiexec, or one of: {', '.join([*_MPIEXECS, Srun.name])}."
+    )
+
+
+def _srun(program: str, allocation: Allocation) -> _Found:
+    if allocation.assumed:
+        return Srun, program, "srun"
+    if allocation.source != "slurm":
+        raise InputError(
+            "srun needs a Slurm allocation, or each run would queue on its own and land on other "
+            "nodes. Use `mpiperf submit`, or start this inside salloc."
+        )
+    if not (path := shutil.which(program)):
+        raise InputError(f"launcher {program!r} is not found: put it on PATH.")
+    return Srun, str(Path(path).absolute()), "srun"

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -12,11 +12,13 @@ from typing import Any
 
 from .. import apps
 from ..errors import InputError, unknown
+from ..launch.allocation import Allocation, detect
 from ..launch.launchers import Launcher, find_launcher
-from ..launch.layout import Layout, cores_here, memory_here
-from ..launch.library import Mpi
+from ..launch.layout import Layout, memory_here
+from ..launch.library import Mpi, of_executable
 from ..profilers.arms import Arm, find_arm
 from ..store.format import BASELINE, SECOND_BASELINE
+from . import sweep
 from . import target as targets
 from .spec import DEFAULT_BLOCKS, Spec
 
@@ -27,6 +29,7 @@ PLAIN_BLOCKS = 3  # whole launches beside turns, for start-up, shutdown and the 
 @dataclass(frozen=True)
 class Case:
     number: int
+    target: targets.Target
     params: Mapping[str, Any]
     layout: Layout
     points: int = 0
@@ -50,6 +53,7 @@ class Study:
     cases: tuple[Case, ...]
     arms: tuple[Arm, ...]
     skipped: tuple[str, ...] = ()
+    allocation: Allocation = field(default_factory=Allocation)
 
     @property
     def compares(self) -> bool:
@@ -57,21 +61,34 @@ class Study:
 
     @cached_property
     def launcher(self) -> Launcher:
-        return find_launcher(self.mpi, self.spec.launcher)
+        found = find_launcher(self.mpi, self.spec.launcher, self.allocation)
+        # A Python rank checks its world's size. An executable would run as copies of rank 0.
+        linked = self.target.kind == "executable" and of_executable(self.target.program)
+        if linked and found.family not in ("", linked.family):
+            raise InputError(
+                f"the launcher ({found.version}, {found.path}) does not match the MPI library of "
+                f"{self.target.name} ({linked.library}). Use that library's own launcher."
+            )
+        return found
 
-    def target_of(self, arm: Arm) -> targets.Target:
-        return targets.find_command(arm.command, self.home) if arm.command else self.target
+    def target_of(self, arm: Arm, case: Case | None = None) -> targets.Target:
+        return (
+            targets.find_command(arm.command, self.home) if arm.command else (case or self).target
+        )
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that decides the numbers. A folder holds the runs of one identity."""
-        programs = (self.target_of(arm).program.partition(".py:") for arm in self.arms)
+        named = {self.target_of(arm, case).program for arm in self.arms for case in self.cases}
+        programs = (program.partition(".py:") for program in named)
         files = {Path(stem + suffix[:-1]) for stem, suffix, _ in programs if stem[0] == "/"}
         files |= {file for case in self.cases for file in case.inputs.values()}
         return {
             "spec": self.spec.model_dump(exclude_defaults=True, exclude={"timeout", "fail_above"}),
             "files": sorted(f"{file.name} {_sha256(file)}" for file in files),
             "mpi": self.mpi.version,
+            # The same spec gives other layouts on other nodes, or on one host.
+            "layouts": {str(case.number): str(case.layout) for case in self.cases},
         }
 
     @cached_property
@@ -90,7 +107,9 @@ def _values(params: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
     return {"ranks": layout.ranks, "nodes": layout.nodes, "threads": layout.threads, **params}
 
 
-def plan(spec: Spec, home: Path, launched: bool = False) -> Study:
+def plan(
+    spec: Spec, home: Path, launched: bool = False, allocation: Allocation | None = None
+) -> Study:
     """`launched` says that someone else's launcher has already placed the ranks."""
     home = home.resolve()
     target = (
@@ -100,17 +119,25 @@ def plan(spec: Spec, home: Path, launched: bool = False) -> Study:
     if spec.profilers:
         arms = [Arm(BASELINE), *arms, Arm(SECOND_BASELINE)]
     _check_size(spec, len(arms))
+    sweep.check(spec, target.kind)
 
-    skipped: list[str] = []
-    layouts = list(_layouts(spec, skipped, launched))
-    if not layouts:
-        raise InputError(f"no layout can exist: {skipped[0]}.")
+    if launched:
+        allocation = Allocation()
+        slots = [sweep.Slot(0, Layout(spec.ranks[0], spec.ranks[0], spec.threads[0], "external"))]
+    else:
+        allocation = allocation or detect(home / spec.hostfile if spec.hostfile else None)
+        slots = sweep.possible_slots(spec, allocation)
+    skipped = [slot.reason for slot in slots if not slot.layout]
+
+    cases: list[Case] = []
     sweeps = [list(dict.fromkeys(values)) for values in spec.params.values()]
-    cases = [
-        _case(number, spec, target, home, dict(zip(spec.params, values, strict=True)), layout)
-        for number, (values, layout) in enumerate(product(product(*sweeps), layouts))
-    ]
-    study = Study(spec, home, target, target.mpi(), tuple(cases), tuple(arms), tuple(skipped))
+    for number, values in enumerate(product(*sweeps)):
+        series = _Series(number, target, dict(zip(spec.params, values, strict=True)))
+        cases += _cases(spec, home, allocation, series, slots, skipped)
+    skipped = list(dict.fromkeys(skipped))
+    study = Study(
+        spec, home, target, target.mpi(), tuple(cases), tuple(arms), tuple(skipped), allocation
+    )
     if target.kind != "app":
         _check_placeholders(study)
     return study
@@ -123,8 +150,8 @@ def planned_runs(spec: Spec, cases: int, arms: int) -> int:
 
 
 def _check_size(spec: Spec, arms: int) -> None:
-    sweeps: list[list[Any]] = [spec.ranks, spec.ranks_per_node or [1], spec.threads]
-    sweeps += spec.params.values()
+    sweeps: list[Sequence[Any]] = [sweep.swept(spec, key) for key in sweep.SIZES]
+    sweeps += [spec.threads, spec.binding, *spec.params.values()]
     runs = planned_runs(spec, math.prod(map(len, sweeps)), arms)
     if runs > MAX_RUNS:
         raise InputError(
@@ -133,50 +160,67 @@ def _check_size(spec: Spec, arms: int) -> None:
         )
 
 
-def _layouts(spec: Spec, skipped: list[str], launched: bool) -> Iterator[Layout]:
-    cores = cores_here()
-    sweep = product(spec.ranks, spec.ranks_per_node or [0], spec.threads)
-    for ranks, per_node, threads in dict.fromkeys(sweep):
-        per_node = per_node or ranks
-        if ranks % per_node:
-            skipped.append(f"{ranks} rank(s) do not fill nodes of {per_node}")
-        elif launched:
-            yield Layout(ranks, per_node, threads, "external")
-        elif ranks > per_node:
-            skipped.append(f"{ranks} ranks at {per_node} per node need more than this one node")
-        elif per_node * threads <= cores:
-            yield Layout(ranks, per_node, threads)
-        elif spec.oversubscribe:
-            yield Layout(ranks, per_node, threads, "none")
-        else:
-            raise InputError(
-                f"{per_node} rank(s) of {threads} thread(s) need {per_node * threads} cores, and "
-                f"this node has {cores}. Use fewer, or allow it with --oversubscribe "
-                "(oversubscribe = true); the times will then mean little."
-            )
+@dataclass(frozen=True)
+class _Series:
+    """One problem, which is run on every layout."""
+
+    number: int
+    target: targets.Target
+    params: Mapping[str, Any]
 
 
-def _case(
-    number: int,
+def _cases(
+    spec: Spec,
+    home: Path,
+    allocation: Allocation,
+    series: _Series,
+    slots: Sequence[sweep.Slot],
+    skipped: list[str],
+) -> list[Case]:
+    """A layout that the problem does not fit is skipped, unless it fits none."""
+    cases, refusals = [], []
+    options: dict[str, Any] = {"series": series.number} if len(slots) > 1 else {}
+    if spec.weak or spec.scaling != "strong":
+        options["scaling"] = "weak" if spec.weak else spec.scaling
+    for number, slot in enumerate(slots, series.number * len(slots)):
+        if not (layout := slot.layout):
+            continue
+        params = {**series.params, **{name: row[slot.size] for name, row in spec.weak.items()}}
+        try:
+            planned = _fit(spec, series.target, params, layout, allocation)
+        except InputError as refusal:
+            refusals.append(refusal)
+            skipped.append(f"{layout}: {str(refusal).rstrip('.')}")
+            continue
+        values = _values(planned.params, layout)
+        patterns = [*spec.inputs, *targets.named_files(series.target, values, home)]
+        inputs = targets.find_inputs(patterns, values, home)
+        cases.append(
+            Case(number, series.target, planned.params, layout, planned.points, inputs, options)
+        )
+    if not cases:
+        raise refusals[0]
+    return cases
+
+
+def _fit(
     spec: Spec,
     target: targets.Target,
-    home: Path,
     params: dict[str, Any],
     layout: Layout,
-) -> Case:
-    planned = apps.Plan(params)
-    if target.kind == "app":
-        planned = apps.plan_case(apps.resolve(target.program), params, layout.ranks)
-        needed, available = planned.memory_bytes / layout.nodes, memory_here()
-        if needed > available and layout.binding != "external":
-            raise InputError(
-                f"{target.name} with {params} needs {needed / 1e9:,.1f} GB on each node, and "
-                f"{available / 1e9:,.1f} GB are available. Use a smaller grid or more nodes."
-            )
-    values = _values(planned.params, layout)
-    patterns = [*spec.inputs, *targets.named_files(target, values, home)]
-    inputs = targets.find_inputs(patterns, values, home)
-    return Case(number, planned.params, layout, planned.points, inputs)
+    allocation: Allocation,
+) -> apps.Plan:
+    if target.kind != "app":
+        return apps.Plan(params)
+    copies = layout.ranks if spec.scaling == "copies" else 1
+    planned = apps.plan_case(apps.resolve(target.program), params, layout.ranks // copies)
+    needed, available = copies * planned.memory_bytes / layout.nodes, memory_here()
+    if needed > available and layout.binding != "external" and not allocation.assumed:
+        raise InputError(
+            f"{target.name} with {params} needs {needed / 1e9:,.1f} GB on each node, and "
+            f"{available / 1e9:,.1f} GB are available. Use a smaller grid or more nodes."
+        )
+    return planned
 
 
 def _check_placeholders(study: Study) -> None:
@@ -185,7 +229,7 @@ def _check_placeholders(study: Study) -> None:
     files = {file for case in study.cases for file in case.inputs.values()}
     texts = [*spec.command, *spec.inputs, *filter(None, map(targets.template, files))]
     used = targets.placeholders([*texts, json.dumps(spec.tool_tables)])
-    for name in spec.params.keys() - used:
+    for name in {*spec.params, *spec.weak} - used:
         hint = f" They use {{{'}, {'.join(sorted(used))}}}." if used else ""
         raise InputError(
             f"the parameter {name!r} is used nowhere: put {{{name}}} in the command "

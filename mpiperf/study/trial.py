@@ -45,13 +45,13 @@ class Trial:
         return cls(study, case, arm, folder, folder / "profile", spool, tuning, log, turns)
 
     def why_unavailable(self) -> str:
-        python = self.study.target_of(self.arm).kind != "executable"
+        python = self.study.target_of(self.arm, self.case).kind != "executable"
         return self.arm.why_unavailable(self.study.mpi, python)
 
     @cached_property
     def command(self) -> Command:
         values = self.case.values
-        plain = self.study.target_of(self.arm).command(values)
+        plain = self.study.target_of(self.arm, self.case).command(values)
         wrapped = self.arm.wrap(plain, self.study.mpi, self.output)
 
         env = {f"{pool}_NUM_THREADS": str(self.case.layout.threads) for pool in _THREAD_POOLS}
@@ -66,12 +66,13 @@ class Trial:
         )
 
     def job(self, launcher: str) -> Job:
-        target = self.study.target_of(self.arm)
+        target = self.study.target_of(self.arm, self.case)
         return Job(
             ranks=self.case.layout.ranks,
             launcher=launcher,
             output=str(self.output),
             threads=self.case.layout.threads,
+            pins=self.case.layout.pins,
             app=target.program if target.kind == "app" else "",
             params=dict(self.case.params),
             tuning=str(self.tuning),
