@@ -1,6 +1,6 @@
 """What a profiler back end implements."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -62,9 +62,10 @@ class Entry:
 
     kind: "mpi", "region" or "function".
     rank: -1 for a sum over all ranks.
+    time_s: all the time inside an MPI call or a region; of a function, without its callees.
     region: the enclosing region, where the tool knows it.
     calls, bytes: -1 where the tool does not say.
-    lower_bound: the tool stopped counting.
+    lower_bound: the tool stopped counting, or rounded down.
     """
 
     kind: str
@@ -82,12 +83,14 @@ class Profile:
     """A tool's output. `ranks` is how many ranks it covers, or None if that cannot be told.
 
     tables: anything further, as {table: {column: values}}; it is stored with the run.
+    rounding: if lower bounds come of rounding alone, the most calls by which one can fall short.
     """
 
     ranks: int | None
     entries: Sequence[Entry] = ()
     tables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    rounding: int | None = None
 
 
 class Profiler:
@@ -115,3 +118,10 @@ class Profiler:
     def read(self, output: Path) -> Profile:
         """Read what the tool left, or raise NoProfile."""
         raise NotImplementedError
+
+    def find(self, path: Path) -> Iterable[Path]:
+        """For `mpiperf show`: the tool's outputs that `path` is, or holds at its top level.
+
+        Each is passed to `read`, which must then take such a file or folder too.
+        """
+        return ()
