@@ -43,6 +43,7 @@ static int timing, recording, in_step, taking_turns, loops, out_of_memory;
 static int done_fd = -1, go_fd = -1;
 static pthread_t owner;
 static marks_listener *listener;
+static marks_step_listener *step_listener;
 static char record_path[PATH_MAX];
 static Log steps, samples;
 static Step step;
@@ -172,11 +173,13 @@ void marks_begin_step(void)
     in_step = steps.used < MAX_STEPS * sizeof step;
     summary.unstored_steps += !in_step;
     step.begin = now();
+    if (step_listener) step_listener(step.loop, steps.used == 0, 1);
 }
 
 void marks_end_step(void)
 {
     beat->count++;
+    if (step_listener) step_listener(step.loop, 0, 0);
     if (!in_step) return;
     in_step = 0;
     /* The timers' bookkeeping is part of their cost, so it comes before the clock is read. */
@@ -199,6 +202,7 @@ void marks_end_loop(void)
                 ((Step *)(steps.data + at))->turn = -1;
             }
     }
+    if (step_listener) step_listener(step.loop, 0, 0); /* a step that is not stored may be open */
     if (loops == 1) summary.loop_end = now();
     taking_turns = 0;
     beat->in_loop = 0;
@@ -234,6 +238,7 @@ int marks_open(void)
     }
     owner = pthread_self();
     listener = (marks_listener *)dlsym(RTLD_DEFAULT, MARKS_LISTENER);
+    step_listener = (marks_step_listener *)dlsym(RTLD_DEFAULT, MARKS_STEP_LISTENER);
     timing = getenv("MPIPERF_TIMERS") != NULL;
     recording = 1;
     return 0;

@@ -2,6 +2,8 @@
 #ifndef MPIPERF_MARKS_H
 #define MPIPERF_MARKS_H
 
+#define MARKS_MAX_REGIONS 10000
+
 #pragma GCC visibility push(hidden)
 
 /* Start recording as the supervisor's MPIPERF_* variables ask; write the record and stop.
@@ -34,5 +36,9 @@ void marks_beat(void);
 /* A preloaded library that defines this function is told of every region, entered or left. */
 typedef void marks_listener(int region, const char *name, int entering);
 #define MARKS_LISTENER "mpiperf_on_region"
+
+/* And one that defines this, of every step. Loops are numbered from 0. */
+typedef void marks_step_listener(int loop, int is_first_step, int entering);
+#define MARKS_STEP_LISTENER "mpiperf_on_step"
 
 #endif

@@ -1,0 +1,132 @@
+"""Compile a preloaded library for the MPI in use, once, into the user's cache."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ...launch.library import Mpi
+from ..interface import Unavailable
+from . import generate
+
+_HERE = Path(__file__).parent
+_RANK = _HERE.parent.parent / "rank"
+_FLAGS = ("-shared", "-fPIC", "-std=gnu11", "-O2", "-fvisibility=hidden", "-pthread")
+_FAMILY_MACROS = {"openmpi": "OPEN_MPI", "mpich": "MPICH_VERSION"}
+
+
+@dataclass(frozen=True)
+class Library:
+    """`generate` gives the rest of its source, from the names that mpi.h declares.
+
+    A library without it makes no MPI call, and is not linked to MPI.
+    """
+
+    name: str
+    sources: tuple[Path, ...]
+    generate: Callable[[Collection[str]], str] | None = None
+
+    def path(self, mpi: Mpi) -> Path:
+        """Where the library is once it is built. Runs nothing."""
+        # An MPI that is upgraded in place keeps its path, but not its size and date.
+        file = mpi.library.resolve()
+        age = (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else ()
+        identity = repr((_digest(self.sources), str(file), age, os.uname().machine))
+        key = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+        return home / "mpiperf" / f"libmpiperf-{self.name}-{mpi.family}-{key}.so"
+
+    def build(self, mpi: Mpi) -> Path:
+        """Compile the library unless it is cached, or raise Unavailable."""
+        path = self.path(mpi)
+        remedy = "set XDG_CACHE_HOME to another folder that all nodes share"
+        if re.search(r"[\s:]", str(path)):
+            raise Unavailable(f"LD_PRELOAD cannot hold the space or colon in {path}: {remedy}")
+        if path.exists():
+            return path
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.with_suffix(".lock").open("w") as lock:
+                # All ranks of a job may be here at once. Where locks are refused, each compiles.
+                with suppress(OSError):
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                if not path.exists():
+                    self._compile(mpi, path)
+        except OSError as error:
+            raise Unavailable(f"cannot build in {path.parent} ({error}): {remedy}") from None
+        return path
+
+    def _compile(self, mpi: Mpi, path: Path) -> None:
+        compiler, generated, linked = shlex.split(os.environ.get("CC") or "cc"), "", []
+        if self.generate:
+            compiler, declared = _find_compiler(mpi)
+            generated = self.generate(declared)
+            linked = [str(mpi.library), f"-Wl,-rpath,{mpi.library.parent}"]
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            # One translation unit starts the compiler once, and lets it inline across files.
+            source, draft = Path(folder, "wrappers.c"), Path(folder, path.name)
+            included = "".join(f'#include "{file}"\n' for file in self.sources)
+            source.write_text(f"#define _GNU_SOURCE 1\n{included}{generated}\n")
+            words = (*_FLAGS, f"-I{_HERE}", f"-I{_RANK}", "-o", str(draft), str(source))
+            done = _run([*compiler, *words, *linked, "-ldl"])
+            if done.returncode:
+                raise Unavailable(f"{compiler[0]} could not compile it: {_cause(done)}")
+            draft.replace(path)
+
+
+_PARTS = ("payload.c", "clocks.c", "trace.c", "profile.c", "lifetime.c")
+PROFILER = Library("mpi", (_RANK / "process.c", *(_HERE / p for p in _PARTS)), generate.profiler)
+FORWARDER = Library("forward", (_HERE / "payload.c",), generate.forwarder)
+
+
+@cache
+def _digest(sources: tuple[Path, ...]) -> str:
+    """Of the sources, the headers that they may include, and the code that generates the rest."""
+    files = [*sources, *sorted([*_HERE.glob("*.h"), *_HERE.glob("*.py"), *_RANK.glob("*.h")])]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _compilers(mpi: Mpi) -> Iterator[list[str]]:
+    if named := shlex.split(os.environ.get("MPICC", "")):
+        yield named
+    # On a Cray, `cc` is the wrapper.
+    yield from ([path] for path in dict.fromkeys([*mpi.programs("mpicc"), *mpi.programs("cc")]))
+
+
+def _find_compiler(mpi: Mpi) -> tuple[list[str], set[str]]:
+    """The first compiler whose mpi.h is of this library's family, and the calls declared there."""
+    probe = (
+        f"#include <mpi.h>\n#ifndef {_FAMILY_MACROS[mpi.family]}\n"
+        "#error its mpi.h belongs to another MPI\n#endif\n"
+    )
+    causes = []
+    for compiler in _compilers(mpi):
+        done = _run([*compiler, "-E", "-x", "c", "-"], probe)
+        if not done.returncode:
+            return compiler, set(re.findall(r"\b(MPI_\w+)\s*\(", done.stdout))
+        causes.append(f"{compiler[0]}: {_cause(done)}")
+    raise Unavailable(
+        f"it is compiled on first use, and no C compiler for {mpi.version} works "
+        f"({causes[0] if causes else 'mpicc is not on PATH'}). Install a C compiler and that "
+        "MPI's headers, or set MPICC to its mpicc"
+    )
+
+
+def _run(argv: list[str], text: str = "") -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(argv, input=text, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        return subprocess.CompletedProcess(argv, 1, "", str(error))
+
+
+def _cause(done: subprocess.CompletedProcess[str]) -> str:
+    lines = [line.strip() for line in done.stderr.splitlines() if line.strip("- ")]
+    return next((line for line in lines if "error" in line.lower()), " ".join(lines[:3]))

@@ -1,0 +1,283 @@
+"""The MPI calls that are wrapped. Every binding's wrappers are generated from this one table."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Call:
+    """parameters: their names, each of which has one C type in `TYPES`.
+
+    payload: a C expression in the parameters for the call's bytes; see payload.h.
+    lengths: for each array of counts or displacements, a C expression for the entries that MPI
+        reads on this rank.
+    """
+
+    name: str
+    parameters: tuple[str, ...]
+    payload: str = "0"
+    lengths: Mapping[str, str] = field(default_factory=dict)
+
+
+_NAMES_BY_TYPE = {
+    "const void *": "data compare",
+    "void *": "buffer base",
+    "const char *": "text",
+    "int": "count sendcount recvcount targetcount unit peer source tag recvtag root n mode key",
+    "int *": "flag index indices done",
+    "const int *": "sendcounts recvcounts senddispls recvdispls dims periods",
+    "MPI_Aint": "address size",
+    "const MPI_Aint *": "sendaddresses recvaddresses",
+    "MPI_Offset": "offset",
+    "MPI_Datatype": "type sendtype recvtype targettype filetype",
+    "const MPI_Datatype *": "sendtypes recvtypes",
+    "MPI_Op": "op",
+    "MPI_Info": "info",
+    "MPI_Group": "group",
+    "MPI_Comm": "comm",
+    "MPI_Comm *": "newcomm",
+    "MPI_Win": "win",
+    "MPI_Win *": "newwin",
+    "MPI_File": "file",
+    "MPI_File *": "newfile",
+    "MPI_Message *": "message",
+    "MPI_Request *": "request",
+    "MPI_Status *": "status",
+}
+TYPES = {name: kind for kind, names in _NAMES_BY_TYPE.items() for name in names.split()}
+
+# The parameters that are wider in a call's large-count (`_c`) form.
+LARGE_TYPES = {
+    **dict.fromkeys(("count", "sendcount", "recvcount", "targetcount"), "MPI_Count"),
+    **dict.fromkeys(("sendcounts", "recvcounts"), "const MPI_Count *"),
+    **dict.fromkeys(("senddispls", "recvdispls"), "const MPI_Aint *"),
+    "unit": "MPI_Aint",
+}
+
+_SEND = "data sendcount sendtype"
+_RECV = "buffer recvcount recvtype"
+_SENDV = "data sendcounts senddispls sendtype"
+_RECVV = "buffer recvcounts recvdispls recvtype"
+_REDUCE = "data buffer count type op"
+_TARGET = "peer address targetcount targettype"
+
+_WHOLE = "block(count, type)"
+_WITH_PEER = "with_peer(peer, count, type)"
+_WITH_ROOT = "with_peer(root, count, type)"
+_RECEIVED = "received(status, count, type)"
+
+_AT_ROOT = "is_root(root, comm) ? peers(comm) : 0"
+_UNLESS_IN_PLACE = "data == MPI_IN_PLACE ? 0 : peers(comm)"
+
+
+def _calls(
+    names: str, parameters: str, payload: str = "0", send: str = "", recv: str = ""
+) -> Iterator[Call]:
+    """`send` and `recv` are the lengths of the arrays on each side."""
+    lengths = {"sendcounts": send, "senddispls": send, "recvcounts": recv, "recvdispls": recv}
+    for name in names.split():
+        yield Call(f"MPI_{name}", tuple(parameters.split()), payload, lengths)
+
+
+def _collectives(names: str, parameters: str, payload: str = "0", **lengths: str) -> Iterator[Call]:
+    """Each with its non-blocking form."""
+    yield from _calls(names, f"{parameters} comm", payload, **lengths)
+    started = " ".join(f"I{name.lower()}" for name in names.split())
+    yield from _calls(started, f"{parameters} comm request", payload, **lengths)
+
+
+_POINT_TO_POINT = (
+    *_calls("Send Bsend Ssend Rsend", "data count type peer tag comm", _WITH_PEER),
+    *_calls("Isend Ibsend Issend Irsend", "data count type peer tag comm request", _WITH_PEER),
+    *_calls("Recv", "buffer count type peer tag comm status", _RECEIVED),
+    *_calls("Irecv", "buffer count type peer tag comm request", _WITH_PEER),
+    *(
+        call
+        for name, last in (("Sendrecv", "status"), ("Isendrecv", "request"))
+        for call in (
+            *_calls(
+                name,
+                f"data count type peer tag {_RECV} source recvtag comm {last}",
+                _WITH_PEER,
+            ),
+            *_calls(
+                f"{name}_replace",
+                f"buffer count type peer tag source recvtag comm {last}",
+                _WITH_PEER,
+            ),
+        )
+    ),
+    *_calls("Probe", "peer tag comm status"),
+    *_calls("Iprobe", "peer tag comm flag status"),
+    *_calls("Mprobe", "peer tag comm message status"),
+    *_calls("Improbe", "peer tag comm flag message status"),
+    *_calls("Mrecv", "buffer count type message status", _RECEIVED),
+    *_calls("Imrecv", "buffer count type message request", _WHOLE),
+    *_calls("Send_init Bsend_init Ssend_init Rsend_init", "data count type peer tag comm request"),
+    *_calls("Recv_init", "buffer count type peer tag comm request"),
+    *_calls("Start", "request", "UNKNOWN_BYTES"),
+    *_calls("Startall", "n request", "UNKNOWN_BYTES"),
+)
+
+_COMPLETION = (
+    *_calls("Wait", "request status"),
+    *_calls("Waitall", "n request status"),
+    *_calls("Waitany", "n request index status"),
+    *_calls("Waitsome Testsome", "n request done indices status"),
+    *_calls("Test", "request flag status"),
+    *_calls("Testall", "n request flag status"),
+    *_calls("Testany", "n request index flag status"),
+)
+
+# With MPI_IN_PLACE one side's arguments may be anything, so the payload reads the other side's.
+_COLLECTIVES = (
+    *_collectives("Barrier", ""),
+    *_collectives("Bcast", "buffer count type root", _WITH_ROOT),
+    *_collectives("Reduce", f"{_REDUCE} root", _WITH_ROOT),
+    *_collectives("Allreduce Scan Exscan", _REDUCE, _WHOLE),
+    *_collectives("Reduce_scatter_block", _REDUCE, f"{_WHOLE} * members(comm)"),
+    *_collectives(
+        "Reduce_scatter",
+        "data buffer recvcounts type op",
+        "blocks(members(comm), recvcounts, type)",
+        recv="members(comm)",
+    ),
+    *_collectives(
+        "Gather",
+        f"{_SEND} {_RECV} root",
+        "is_own_root(root, comm) ? block(recvcount, recvtype) : leaf(root, sendcount, sendtype)",
+    ),
+    *_collectives(
+        "Gatherv",
+        f"{_SEND} {_RECVV} root",
+        "is_own_root(root, comm) ? own_block(comm, recvcounts, recvtype)"
+        " : leaf(root, sendcount, sendtype)",
+        recv=_AT_ROOT,
+    ),
+    *_collectives(
+        "Scatter",
+        f"{_SEND} {_RECV} root",
+        "is_own_root(root, comm) ? block(sendcount, sendtype) : leaf(root, recvcount, recvtype)",
+    ),
+    *_collectives(
+        "Scatterv",
+        f"{_SENDV} {_RECV} root",
+        "is_own_root(root, comm) ? own_block(comm, sendcounts, sendtype)"
+        " : leaf(root, recvcount, recvtype)",
+        send=_AT_ROOT,
+    ),
+    *_collectives(
+        "Allgather",
+        f"{_SEND} {_RECV}",
+        "is_inter(comm) ? block(sendcount, sendtype) : block(recvcount, recvtype)",
+    ),
+    *_collectives(
+        "Allgatherv",
+        f"{_SEND} {_RECVV}",
+        "is_inter(comm) ? block(sendcount, sendtype) : own_block(comm, recvcounts, recvtype)",
+        recv="peers(comm)",
+    ),
+    *_collectives("Alltoall", f"{_SEND} {_RECV}", "block(recvcount, recvtype) * peers(comm)"),
+    *_collectives(
+        "Alltoallv",
+        f"{_SENDV} {_RECVV}",
+        "blocks(peers(comm), recvcounts, recvtype)",
+        send=_UNLESS_IN_PLACE,
+        recv="peers(comm)",
+    ),
+    *_collectives(
+        "Alltoallw",
+        f"{_SENDV}s {_RECVV}s",
+        "typed_blocks(peers(comm), recvcounts, recvtypes)",
+        send=_UNLESS_IN_PLACE,
+        recv="peers(comm)",
+    ),
+)
+
+_DEGREES = {"send": "degree(comm, OUT)", "recv": "degree(comm, IN)"}
+_NEIGHBOURHOODS = (
+    *_collectives("Neighbor_allgather", f"{_SEND} {_RECV}", "block(sendcount, sendtype)"),
+    *_collectives(
+        "Neighbor_allgatherv", f"{_SEND} {_RECVV}", "block(sendcount, sendtype)", **_DEGREES
+    ),
+    *_collectives(
+        "Neighbor_alltoall", f"{_SEND} {_RECV}", "block(sendcount, sendtype) * degree(comm, OUT)"
+    ),
+    *_collectives(
+        "Neighbor_alltoallv",
+        f"{_SENDV} {_RECVV}",
+        "blocks(degree(comm, OUT), sendcounts, sendtype)",
+        **_DEGREES,
+    ),
+    *_collectives(
+        "Neighbor_alltoallw",
+        "data sendcounts sendaddresses sendtypes buffer recvcounts recvaddresses recvtypes",
+        "typed_blocks(degree(comm, OUT), sendcounts, sendtypes)",
+        **_DEGREES,
+    ),
+)
+
+_FETCHED = "with_peer(peer, recvcount, recvtype)"
+_WINDOWS = (
+    *_calls("Put", f"data count type {_TARGET} win", _WITH_PEER),
+    *_calls("Rput", f"data count type {_TARGET} win request", _WITH_PEER),
+    *_calls("Get", f"buffer count type {_TARGET} win", _WITH_PEER),
+    *_calls("Rget", f"buffer count type {_TARGET} win request", _WITH_PEER),
+    *_calls("Accumulate", f"data count type {_TARGET} op win", _WITH_PEER),
+    *_calls("Raccumulate", f"data count type {_TARGET} op win request", _WITH_PEER),
+    *_calls("Get_accumulate", f"{_SEND} {_RECV} {_TARGET} op win", _FETCHED),
+    *_calls("Rget_accumulate", f"{_SEND} {_RECV} {_TARGET} op win request", _FETCHED),
+    *_calls("Fetch_and_op", "data buffer type peer address op win", "with_peer(peer, 1, type)"),
+    *_calls(
+        "Compare_and_swap", "data compare buffer type peer address win", "with_peer(peer, 1, type)"
+    ),
+    *_calls("Win_fence Win_lock_all", "mode win"),
+    *_calls("Win_post Win_start", "group mode win"),
+    *_calls("Win_lock", "key peer mode win"),
+    *_calls("Win_unlock Win_flush Win_flush_local", "peer win"),
+    *_calls("Win_complete Win_wait Win_sync", "win"),
+    *_calls("Win_unlock_all Win_flush_all Win_flush_local_all", "win"),
+    *_calls("Win_test", "win flag"),
+    *_calls("Win_create", "base size unit info comm newwin"),
+    *_calls("Win_allocate Win_allocate_shared", "size unit info comm base newwin"),
+    *_calls("Win_create_dynamic", "info comm newwin"),
+    *_calls("Win_free", "newwin"),
+)
+
+_COMMUNICATORS = (
+    *_calls("Comm_dup", "comm newcomm"),
+    *_calls("Comm_create", "comm group newcomm"),
+    *_calls("Comm_split", "comm mode key newcomm"),
+    *_calls("Comm_split_type", "comm mode key info newcomm"),
+    *_calls("Cart_create", "comm n dims periods mode newcomm"),
+    *_calls("Cart_sub", "comm dims newcomm"),
+)
+
+_FILES = (
+    *_calls("File_open", "comm text mode info newfile"),
+    *_calls("File_close", "newfile"),
+    *_calls("File_sync", "file"),
+    *_calls("File_set_view", "file offset type filetype text info"),
+    *(
+        call
+        for verb, buffer in (("read", "buffer"), ("write", "data"))
+        for forms, parameters in (
+            ("{0} {0}_all {0}_shared {0}_ordered", f"file {buffer} count type status"),
+            ("{0}_at {0}_at_all", f"file offset {buffer} count type status"),
+            ("i{0} i{0}_all i{0}_shared", f"file {buffer} count type request"),
+            ("i{0}_at i{0}_at_all", f"file offset {buffer} count type request"),
+        )
+        for form in forms.format(verb).split()
+        for call in _calls(f"File_{form}", parameters, _WHOLE)
+    ),
+)
+
+CALLS = (
+    *_POINT_TO_POINT,
+    *_COMPLETION,
+    *_COLLECTIVES,
+    *_NEIGHBOURHOODS,
+    *_WINDOWS,
+    *_COMMUNICATORS,
+    *_FILES,
+)

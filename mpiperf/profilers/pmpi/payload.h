@@ -1,0 +1,47 @@
+/* The bytes of a call, from its arguments. It is asked only after the call has succeeded, and
+   reads only arguments that MPI itself has read on this rank. */
+#ifndef MPIPERF_PAYLOAD_H
+#define MPIPERF_PAYLOAD_H
+
+#include <mpi.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define UNKNOWN_BYTES (-1)
+
+/* An array of counts, whichever integer the binding uses; and one of datatypes. */
+typedef struct { const void *values; int wide; } Counts;
+typedef struct { const MPI_Datatype *c; const MPI_Fint *fortran; } Types;
+#define COUNTS(array) ((Counts){array, sizeof *(array) == sizeof(int64_t)})
+#define C_TYPES(array) ((Types){.c = array})
+#define FORTRAN_TYPES(array) ((Types){.fortran = array})
+
+int is_inter(MPI_Comm comm);
+int members(MPI_Comm comm); /* of this rank's own group */
+int peers(MPI_Comm comm);   /* the ranks that a collective's arrays describe */
+enum { IN, OUT };
+int degree(MPI_Comm comm, int direction);
+
+/* Only the root of an intracommunicator is its own root: it has a block of the data too. */
+int is_root(int root, MPI_Comm comm);
+int is_own_root(int root, MPI_Comm comm);
+
+int64_t block(int64_t count, MPI_Datatype type);
+int64_t with_peer(int peer, int64_t count, MPI_Datatype type);
+int64_t leaf(int root, int64_t count, MPI_Datatype type);
+int64_t own_block(MPI_Comm comm, Counts counts, MPI_Datatype type);
+int64_t blocks(int length, Counts counts, MPI_Datatype type);
+int64_t typed_blocks(int length, Counts counts, Types types);
+
+/* A message may be shorter than its buffer, so a receive is given a status if it has none. */
+int64_t received(const MPI_Status *status, int64_t count, MPI_Datatype type);
+int is_fortran_ignore(const void *status);
+const MPI_Status *from_fortran(const void *status, MPI_Status *converted);
+#define KEEP_STATUS(status) \
+    MPI_Status kept;        \
+    if (status == MPI_STATUS_IGNORE) status = &kept
+#define KEEP_FORTRAN_STATUS(status) \
+    MPI_Fint kept[sizeof(MPI_Status) / sizeof(int)] __attribute__((aligned(8))); \
+    if (is_fortran_ignore(status)) status = kept
+
+#endif

@@ -1,0 +1,157 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "process.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The supervisor */
+
+static char record[PATH_MAX];
+
+int process_is_rank(void)
+{
+    const char *prefix = getenv("MPIPERF_RECORD");
+    if (prefix) snprintf(record, sizeof record, "%s", prefix);
+    return record[0] != '\0';
+}
+
+static FILE *create(const char *suffix)
+{
+    char name[PATH_MAX + 16];
+    snprintf(name, sizeof name, "%s.%s", record, suffix);
+    return record[0] ? fopen(name, "w") : NULL;
+}
+
+void process_escape(FILE *json, const char *text)
+{
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        fprintf(json, *c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
+}
+
+void process_fail(const char *format, ...)
+{
+    char cause[2 * PATH_MAX], draft[PATH_MAX + 16], final[PATH_MAX + 16];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(cause, sizeof cause, format, values);
+    va_end(values);
+
+    /* The launcher may kill this rank at any moment, and half a file is no JSON. */
+    FILE *json = create("draft");
+    if (json) {
+        fputc('"', json);
+        process_escape(json, cause);
+        fputc('"', json);
+    }
+    snprintf(draft, sizeof draft, "%s.draft", record);
+    snprintf(final, sizeof final, "%s.error", record);
+    if (!json || fclose(json) || rename(draft, final))
+        fprintf(stderr, "mpiperf: this rank %s\n", cause);
+    fflush(NULL);
+    _exit(1);
+}
+
+/* Symbols */
+
+typedef struct { int wanted; const char *name; } Loaded;
+
+static int name_of_loaded(struct dl_phdr_info *object, size_t size, void *data)
+{
+    Loaded *loaded = data;
+    (void)size;
+    loaded->name = object->dlpi_name;
+    return loaded->wanted-- == 0;
+}
+
+void *process_symbol(const char *name)
+{
+    Dl_info own, home;
+    dladdr((void *)process_symbol, &own);
+    /* dlopen inside the callback could deadlock, so each pass fetches one name. */
+    for (int index = 0;; index++) {
+        Loaded loaded = {index, NULL};
+        if (!dl_iterate_phdr(name_of_loaded, &loaded)) return NULL;
+        void *object = dlopen(index ? loaded.name : NULL, RTLD_LAZY | RTLD_NOLOAD);
+        void *symbol = object ? dlsym(object, name) : NULL;
+        if (object) dlclose(object);
+        if (symbol && dladdr(symbol, &home) && home.dli_fbase != own.dli_fbase) return symbol;
+    }
+}
+
+/* MPI. A handle is a pointer or an int, and either travels in a register as a uintptr_t. */
+
+#define MPICH_WORLD 0x44000000
+#define STANDARD_ABI_WORLD 0x101
+#define LONGEST_VERSION 8192
+
+static int has_happened(const char *query)
+{
+    int (*ask)(int *) = process_symbol(query), flag = 0;
+    return ask && ask(&flag) == 0 && flag;
+}
+
+static int is_running(void)
+{
+    return has_happened("PMPI_Initialized") && !has_happened("PMPI_Finalized");
+}
+
+const char *process_library(void)
+{
+    static char version[LONGEST_VERSION];
+    int (*get)(char *, int *) = process_symbol("PMPI_Get_library_version"), length;
+    if (get && !version[0]) {
+        get(version, &length);
+        version[strcspn(version, ",\n")] = '\0';
+    }
+    return version;
+}
+
+static uintptr_t world(void)
+{
+    int (*abi)(int *, int *) = process_symbol("PMPI_Abi_get_version"), major = -1, minor;
+    if (abi && abi(&major, &minor) == 0 && major > 0) return STANDARD_ABI_WORLD;
+    void *open_mpi = process_symbol("ompi_mpi_comm_world");
+    return open_mpi ? (uintptr_t)open_mpi : MPICH_WORLD;
+}
+
+void process_check_world(void)
+{
+    static int checked;
+    const char *asked = getenv("MPIPERF_RANKS");
+    if (checked || !asked || !is_running()) return;
+    checked = 1;
+
+    int (*get_size)(uintptr_t, int *) = process_symbol("PMPI_Comm_size"), size = 0;
+    get_size(world(), &size);
+    FILE *file = create("world");
+    if (file) {
+        fprintf(file, "%d %s", size, process_library());
+        fclose(file);
+    }
+    if (size != atoi(asked)) _exit(1); /* the supervisor says why */
+}
+
+void process_barrier(void)
+{
+    static int (*barrier)(uintptr_t), (*finalized)(int *);
+    static union { uintptr_t pointer; int number; } comm;
+    int ended = 0;
+    if (!barrier) {
+        if (!is_running()) return;
+        int (*duplicate)(uintptr_t, void *) = process_symbol("PMPI_Comm_dup");
+        duplicate(world(), &comm);
+        if (world() == MPICH_WORLD) comm.pointer = (uintptr_t)comm.number;
+        barrier = process_symbol("PMPI_Barrier");
+        finalized = process_symbol("PMPI_Finalized");
+    }
+    finalized(&ended);
+    if (!ended) barrier(comm.pointer);
+}

@@ -1,0 +1,34 @@
+/* A compiled rank's dealings with its supervisor and with whichever MPI it has loaded.
+   It needs no mpi.h, so one build serves every library. */
+#ifndef MPIPERF_PROCESS_H
+#define MPIPERF_PROCESS_H
+
+#include <stdio.h>
+
+#pragma GCC visibility push(hidden)
+
+/* Whether a supervisor started this process. Ask before anything clears MPIPERF_RECORD. */
+int process_is_rank(void);
+
+/* End the rank without finalising MPI. The message follows the words "rank N". */
+__attribute__((noreturn, format(printf, 1, 2))) void process_fail(const char *format, ...);
+
+/* Write text as the inside of a JSON string. */
+void process_escape(FILE *json, const char *text);
+
+/* A symbol of any other loaded library, even one that Python has loaded privately; or NULL. */
+void *process_symbol(const char *name);
+
+/* The first line of MPI's version, or "". */
+const char *process_library(void);
+
+/* If MPI is running, tell the supervisor the world's size, and exit if it is the wrong one. */
+void process_check_world(void);
+
+/* Collective: a barrier on a private communicator, made through PMPI so that no tool sees it.
+   It does nothing if MPI is not running. */
+void process_barrier(void);
+
+#pragma GCC visibility pop
+
+#endif
