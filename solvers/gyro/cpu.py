@@ -55,9 +55,10 @@ class Cpu:
     ) -> Action:
         if self._bracket is None:
             self._bracket = Bracket(len(ky), len(kx))
-        planes = (divmod(first + plane, phi.shape[1]) for plane in range(g.shape[1]))
-        places = [(int(j0.row[velocity]), t) for velocity, t in planes]
-        return partial(self._bracket, g, phi, j0.values, places, ky, kx, out)
+        planes = np.arange(g.shape[1])
+        velocity, t = np.divmod(first + planes, phi.shape[1])
+        batches = self._bracket.batches(np.column_stack([planes, j0.row[velocity], t]))
+        return partial(self._bracket, g, phi, j0.values, batches, ky, kx, out)
 
     def linear(
         self, g: Array, phi: Array, j0: Bessel, a_j1: Bessel, terms: Terms, rhs: Array, add: bool
