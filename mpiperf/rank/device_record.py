@@ -1,0 +1,136 @@
+"""Turn a rank's host times into the times at which its GPU did the work.
+
+device.h records how much later than the host the device passed each mark. Where the host waits for
+the device, or does the work itself, that lag is nil and both clocks agree.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .job import rank_file
+
+POLICIES = ("events", "sync", "batch")
+_NS = 1e-9
+_USABLE_MEMORY = 0.95
+
+# The structs of device.h.
+_STEP_LAG = np.dtype([("step", "i8"), ("begin", "i8"), ("end", "i8")])
+_SAMPLE_LAG = np.dtype([("step", "i4"), ("region", "i4"), ("time", "i8"), ("self", "i8")])
+_BATCH = np.dtype([("first", "i8"), ("last", "i8"), ("end", "i8")])
+_FIRST_CALL = np.dtype([("region", "i8"), ("time", "i8")])
+_NUMBERS = ("asked", "policy", "error", "contexts", "exclusive", "used_bytes", "total_bytes")
+_DEVICE = np.dtype([*((name, "i8") for name in _NUMBERS), ("name", "S96"), ("bus", "S32")])
+
+
+def facts(spool: Path, rank: int) -> dict[str, Any]:
+    """`gpu` if the rank used one, and `gpu_fault` if its times cannot be trusted."""
+    if not (file := rank_file(spool, rank, "device")).exists():
+        return {}
+    (device,) = np.fromfile(file, _DEVICE)
+    found: dict[str, Any] = {
+        "gpu": {
+            "name": device["name"].partition(b"\0")[0].decode(),
+            "bus": device["bus"].partition(b"\0")[0].decode(),
+            "policy": POLICIES[device["policy"]],
+            "asked": POLICIES[device["asked"]],
+            "contexts": int(device["contexts"]),
+            "exclusive": bool(device["exclusive"]),
+            "used_bytes": int(device["used_bytes"]),
+            "total_bytes": int(device["total_bytes"]),
+        }
+    }
+    if device["error"]:
+        found["gpu_fault"] = (
+            f"rank {rank} lost its GPU's times to CUDA error {device['error']}: a kernel failed, "
+            'or the device was reset with regions unread, which the policy "sync" allows'
+        )
+    return found
+
+
+def why_exclusive(rank: Mapping[str, Any], arms: int) -> str:
+    """Why so many runs like this one cannot be resident on its GPU together; "" if they can."""
+    gpu = rank.get("gpu")
+    if gpu and gpu["exclusive"]:
+        return "the GPU admits one process at a time"
+    if gpu and arms * gpu["used_bytes"] > _USABLE_MEMORY * gpu["total_bytes"]:
+        return f"{arms} runs do not fit in the GPU's memory together"
+    return ""
+
+
+@dataclass(frozen=True)
+class Lags:
+    spool: Path
+    rank: int
+
+    def steps(self, host: np.ndarray) -> np.ndarray:
+        steps, lags = host.copy(), self._read("step-lags", _STEP_LAG)
+        for end in ("begin", "end"):
+            steps[end][lags["step"]] += lags[end]
+        for first, last, end in self._read("batches", _BATCH).tolist():
+            begin = steps["begin"][first]
+            edges = begin + np.linspace(0, end - begin, last - first + 2).astype(np.int64)
+            steps["begin"][first : last + 1], steps["end"][first : last + 1] = edges[:-1], edges[1:]
+        return steps
+
+    def samples(self, host: np.ndarray) -> np.ndarray:
+        """A region that ran inside a batch of steps has no time of its own, and is left out."""
+        samples, lags = host.copy(), self._read("sample-lags", _SAMPLE_LAG)
+        order = np.argsort(_key(host))
+        rows = order[np.searchsorted(_key(host), _key(lags), sorter=order)]
+        for column in ("time", "self"):
+            np.add.at(samples[column], rows, lags[column])
+            samples[column] = samples[column].clip(0)
+        return samples[self._is_known(host)]
+
+    def tables(
+        self, steps: np.ndarray, samples: np.ndarray, names: Sequence[str]
+    ) -> dict[str, dict[str, np.ndarray]]:
+        """The two clocks side by side, from the host's steps and samples."""
+        gpu, true = self._gpu(), self.steps(steps)
+        stored = ("name", "bus", "policy", "asked", "contexts", "used_bytes", "total_bytes")
+        return {
+            "gpu": {key: np.array([gpu[key]]) for key in stored},
+            "gpu_steps": {
+                "step": np.arange(len(steps), dtype=np.int32),
+                "host_s": (steps["end"] - steps["begin"]) * _NS,
+                "device_s": (true["end"] - true["begin"]) * _NS,
+            },
+            "gpu_kernels": self._kernels(samples, names),
+        }
+
+    def _kernels(self, host: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray]:
+        def total(samples: np.ndarray, column: str) -> np.ndarray:
+            return np.bincount(samples["region"], samples[column], len(names)).astype(float)
+
+        device_s, first_s = total(self.samples(host), "time") * _NS, np.full(len(names), np.nan)
+        device_s[host["region"][~self._is_known(host)]] = np.nan
+        firsts = self._read("first-calls", _FIRST_CALL)
+        first_s[firsts["region"]] = firsts["time"].clip(0) * _NS
+        columns = {
+            "kernel": np.array(names, str),
+            "calls": total(host, "calls").astype(np.int64),
+            "host_s": total(host, "time") * _NS,
+            "device_s": device_s,
+            "first_s": first_s,
+        }
+        return {name: cells[np.unique(host["region"])] for name, cells in columns.items()}
+
+    def _is_known(self, samples: np.ndarray) -> np.ndarray:
+        batched = np.zeros(len(samples), bool)
+        for first, last, _ in self._read("batches", _BATCH).tolist():
+            batched |= (first <= samples["step"]) & (samples["step"] <= last)
+        return ~np.isin(samples["region"], samples["region"][batched])
+
+    def _gpu(self) -> dict[str, Any]:
+        return facts(self.spool, self.rank)["gpu"]
+
+    def _read(self, suffix: str, dtype: np.dtype) -> np.ndarray:
+        return np.fromfile(rank_file(self.spool, self.rank, suffix), dtype)
+
+
+def _key(samples: np.ndarray) -> np.ndarray:
+    return (samples["step"].astype(np.int64) << 32) + samples["region"]

@@ -1,0 +1,221 @@
+"""A rank's GPU: which one, what it holds, its kernels and plans, and MPI on its arrays.
+
+Importing this module imports neither CuPy nor MPI, so an app's `plan` may use it.
+"""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpiperf import Context, InputError
+
+from .device_probe import exchange_route
+
+# A multiprocessor's multiply-adds for each cycle, as (single, double), by compute capability. The
+# doubles of 8.0 and 9.0 are those of the tensor cores, which cuBLAS uses.
+_LANES = {
+    **{"60": (64, 32), "61": (128, 4), "70": (64, 32), "75": (64, 2), "80": (64, 64)},
+    **{"86": (128, 2), "89": (128, 2), "90": (128, 128), "100": (128, 64), "120": (128, 2)},
+}
+_PLAIN_SHARED_BYTES = 48 << 10  # a kernel must ask for more
+
+
+class NoGpu(InputError):
+    """CuPy or a GPU is missing."""
+
+
+def device_name(value: object, choices: Sequence[str] = ("cpu", "gpu")) -> str:
+    """The `device` parameter, checked. Only a rank can tell whether its node has a GPU."""
+    name = str(value).strip().lower()
+    if name not in choices:
+        raise InputError(f"device = {value!r}: choose from {', '.join(choices)}.")
+    return name
+
+
+class Gpu:
+    """The GPU of this rank: the node's GPUs are dealt out by local rank, and may be shared.
+
+    Making one is collective. `xp` is CuPy.
+    """
+
+    def __init__(self, context: Context) -> None:
+        from mpi4py import MPI
+
+        self._phases: dict[str, float] = defaultdict(float)
+        node = context.comm.Split_type(MPI.COMM_TYPE_SHARED)
+        with self.phase("start-up"):
+            self.xp, count = _find_cupy()
+        self.number = node.rank % count
+        self.sharers = len(range(self.number, node.size, count))
+
+        # Before this rank has a context: an exclusive GPU would admit no second process.
+        with self.phase("probe"):
+            self.route = exchange_route(context.comm, context.tuning)
+        with self.phase("start-up"):
+            self._device = self.xp.cuda.Device(self.number)
+            self._device.use()
+            self._free_bytes, _ = self._device.mem_info
+        node.Barrier()  # no rank allocates until all have seen what is free
+        node.Free()
+        self.name = self.xp.cuda.runtime.getDeviceProperties(self.number)["name"].decode()
+        self.wait: Callable[[], None] = self._device.synchronize
+        self._staging = _Staging(self)
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Time a part of set-up, which no step then pays for."""
+        began = time.perf_counter()
+        yield
+        self._phases[name] += time.perf_counter() - began
+
+    def choices(self) -> dict[str, Any]:
+        return {"gpu": self.name, "ranks_per_gpu": self.sharers, "gpu_exchange": self.route}
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return {"gpu_setup": {"phase": list(self._phases), "time_s": list(self._phases.values())}}
+
+    def reserve(self, rank_bytes: float, what: str) -> None:
+        """Refuse a problem that will not fit, before any of it is allocated."""
+        if (needed := rank_bytes * self.sharers) > self._free_bytes:
+            raise InputError(
+                f"{what} needs {needed / 1e9:,.1f} GB on a GPU ({self.name}) that has "
+                f"{self._free_bytes / 1e9:,.1f} GB free. Use a smaller size, or more GPUs."
+            )
+
+    def pinned(self, size: int, dtype: Any) -> np.ndarray:
+        """A host array that the GPU can reach directly."""
+        memory = self.xp.cuda.alloc_pinned_memory(max(size, 1) * np.dtype(dtype).itemsize)
+        return np.frombuffer(memory, dtype, size)
+
+    def communicator(self, comm: Any) -> Any:
+        """`comm`, with collectives that take this GPU's arrays."""
+        return DeviceComm(comm, self._staging if self.route == "staged" else None, self.wait)
+
+    # Kernels and plans
+
+    def compile(self, source: Path, **constants: object) -> Any:
+        """A CUDA source file, with `constants` as macros. CuPy keeps the result on disk."""
+        macros = "".join(f"#define {name} {value}\n" for name, value in constants.items())
+        with self.phase("compilation"):
+            module = self.xp.RawModule(code=macros + source.read_text(), options=("-std=c++17",))
+            module.compile()
+        return module
+
+    def launcher(
+        self, module: Any, name: str, grid: Any, block: Any, shared_bytes: int = 0
+    ) -> Callable[..., None]:
+        """A kernel with its shape fixed. Python's ints arrive as `long long`, floats as double."""
+        kernel = module.get_function(name)
+        if shared_bytes > _PLAIN_SHARED_BYTES:
+            kernel.max_dynamic_shared_size_bytes = shared_bytes
+        grid, block = ((sizes,) if isinstance(sizes, int) else sizes for sizes in (grid, block))
+        if not math.prod(grid):
+            return lambda *arguments: None
+        return lambda *arguments: kernel(grid, block, arguments, shared_mem=shared_bytes)
+
+    def for_each(self, module: Any, name: str, items: int) -> Callable[..., None]:
+        """A kernel with a thread for each item. Its first argument, the count, is filled in."""
+        return partial(self.launcher(module, name, -(-items // 256), 256), items)
+
+    def plan(self, kind: str, shape: Sequence[int], batch: int, leading: bool = False) -> Any:
+        """A cuFFT plan of `kind` (D2Z, Z2D or Z2Z) for a batch of contiguous arrays.
+
+        With `leading`, the transform is along the first axis and the batch is all the others.
+        """
+        from cupy.cuda import cufft
+
+        layout = (tuple(shape), batch, 1) if leading else (None, 1, 0)
+        with self.phase("planning"):
+            return cufft.PlanNd(
+                tuple(shape), *layout, *layout, getattr(cufft, f"CUFFT_{kind}"), batch, "C", -1, 0
+            )
+
+    # What it can do
+
+    @cached_property
+    def attributes(self) -> dict[str, int]:
+        return self._device.attributes
+
+    def peak_bytes_per_s(self) -> float:
+        clock_hz = 1e3 * self.attributes["MemoryClockRate"]
+        return 2 * clock_hz * self.attributes["GlobalMemoryBusWidth"] / 8 or math.nan
+
+    def peak_flops(self, double: bool) -> float:
+        lanes = _LANES.get(self._device.compute_capability, (math.nan, math.nan))[double]
+        clock_hz = 1e3 * self.attributes["ClockRate"]
+        return 2 * lanes * self.attributes["MultiProcessorCount"] * clock_hz
+
+
+def _find_cupy() -> tuple[Any, int]:
+    try:
+        import cupy
+    except ImportError as error:
+        cause = "is not installed" if error.name == "cupy" else f"cannot be loaded ({error})"
+        raise NoGpu(
+            f"device = gpu needs CuPy, which {cause}. Install mpiperf with the extra [cuda12] or "
+            "[cuda13], or use device = cpu."
+        ) from None
+    try:
+        return cupy, cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise NoGpu(
+            f"device = gpu, but CUDA finds no GPU ({error}). Run on a node that has one, check "
+            "CUDA_VISIBLE_DEVICES, or use device = cpu."
+        ) from None
+
+
+class _Staging:
+    """Two pinned buffers, which every exchange shares. They grow on first use, in set-up."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._buffers = [np.empty(0, np.uint8)] * 2
+
+    def mirror(self, side: int, array: Any) -> np.ndarray:
+        if array.nbytes > self._buffers[side].size:
+            self._buffers[side] = self._gpu.pinned(array.nbytes, np.uint8)
+        return self._buffers[side][: array.nbytes].view(array.dtype).reshape(array.shape)
+
+
+class DeviceComm:
+    """A communicator whose collectives take GPU arrays, in mpi4py's usual forms.
+
+    MPI knows nothing of CUDA's streams, so each first waits for the kernels that fill its buffer.
+    """
+
+    def __init__(self, comm: Any, staging: _Staging | None, wait: Callable[[], None]) -> None:
+        self._comm, self._staging, self._wait = comm, staging, wait
+        self.Alltoallv = partial(self._collective, comm.Alltoallv)
+        self.Alltoallw = partial(self._collective, comm.Alltoallw)
+        self.Allreduce = partial(self._collective, comm.Allreduce)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._comm, name)
+
+    def _collective(self, call: Callable[..., None], send: Any, receive: Any, *more: Any) -> None:
+        (source, *sent), (target, *received) = (
+            side if isinstance(side, list | tuple) else [side] for side in (send, receive)
+        )
+        in_place = not hasattr(source, "nbytes")
+        if in_place and self._comm.size == 1:
+            return
+        # This also keeps MPI off a pinned buffer that the last exchange is still uploading.
+        self._wait()
+        if not self._staging or isinstance(target, np.ndarray):
+            call(send, receive, *more)
+            return
+
+        landed = self._staging.mirror(1, target)
+        if in_place:
+            target.get(out=landed)
+        else:
+            send = [source.get(out=self._staging.mirror(0, source)), *sent]
+        call(send, [landed, *received], *more)
+        target.data.copy_from_host_async(landed.ctypes.data, landed.nbytes)
