@@ -28,6 +28,9 @@ Launcher = Annotated[str, Option(help="The launcher to use, if not the MPI libra
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="The longest wait for a step, or for the run.")
 ]
+GpuTiming = Annotated[
+    str, Option(metavar="POLICY", help="How timers time a GPU: events (if not set), sync or batch.")
+]
 Folder = Annotated[Path, Option("-o", "--output", help="The study's folder; run again to resume.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print what would run.")]
 Retry = Annotated[bool, Option("--retry", help="Try failed and unavailable arms again.")]
@@ -43,6 +46,7 @@ def run(
     oversubscribe: Oversubscribe = False,
     launcher: Launcher = "",
     timeout: Timeout = None,
+    gpu_timing: GpuTiming = "",
     force: Force = False,
 ) -> None:
     """Run a program once and store its times. Give -n, or start this under mpirun."""
@@ -61,6 +65,7 @@ def run(
         "oversubscribe": oversubscribe,
         "launcher": launcher,
         "timeout": timeout,
+        "profiler": {"timers": {"gpu": gpu_timing}} if gpu_timing else {},
     }
     planned = plan(check_spec(keys), Path.cwd(), launched=rank is not None)
     if run_once(planned, profiler.lower(), output, force, rank):

@@ -78,6 +78,8 @@ static void append(Log *log, const void *item, size_t bytes)
     log->used += bytes;
 }
 
+#include "device.h"
+
 /* Regions */
 
 int marks_region(const char *name)
@@ -103,7 +105,7 @@ void marks_enter(int id)
     region->outer = current;
     region->inner = 0;
     current = id;
-    region->begin = now();
+    region->begin = device_open(ENTER, id);
 }
 
 void marks_leave(int id)
@@ -113,6 +115,7 @@ void marks_leave(int id)
         int64_t time = now() - region->begin;
         /* A region that began before this step encloses the loop, and belongs to no step. */
         Tally *tally = in_step && region->begin >= step.begin ? &region->step : &region->outside;
+        device_leave(id, time, tally == &region->step);
         tally->time += time;
         tally->self += time - region->inner;
         /* Generators can leave regions out of order. */
@@ -139,6 +142,7 @@ int marks_turn_is_over(void) { return taking_turns && turn.steps == 0; }
 void marks_begin_loop(void)
 {
     taking_turns = go_fd >= 0 && loops == 0;
+    device_settle();
     if (loops++ == 0) summary.loop_begin = now();
     beat->in_loop = 1;
     beat->count++;
@@ -146,6 +150,7 @@ void marks_begin_loop(void)
 
 int marks_wait(int loop_has_ended)
 {
+    device_settle();
     int64_t asleep = now();
     ssize_t got;
     if (write(done_fd, loop_has_ended ? "E" : "T", 1) != 1) return -1;
@@ -172,7 +177,7 @@ void marks_begin_step(void)
     reserve(&samples, timing * region_count * sizeof(Sample));
     in_step = steps.used < MAX_STEPS * sizeof step;
     summary.unstored_steps += !in_step;
-    step.begin = now();
+    step.begin = device_open(BEGIN_STEP, 0);
     if (step_listener) step_listener(step.loop, steps.used == 0, 1);
 }
 
@@ -187,6 +192,7 @@ void marks_end_step(void)
         for (int id = 0; id < region_count; id++)
             store_tally(steps.used / sizeof step, id, &regions[id].step);
     step.end = now();
+    device_end_step();
     append(&steps, &step, sizeof step);
 }
 
@@ -203,7 +209,9 @@ void marks_end_loop(void)
             }
     }
     if (step_listener) step_listener(step.loop, 0, 0); /* a step that is not stored may be open */
+    device_settle();
     if (loops == 1) summary.loop_end = now();
+    device_note_memory();
     taking_turns = 0;
     beat->in_loop = 0;
 }
@@ -268,6 +276,7 @@ int marks_close(void)
         append(&names, parent, snprintf(parent, sizeof parent, "%d", regions[id].parent) + 1);
         append(&names, regions[id].name, strlen(regions[id].name) + 1);
     }
+    if (device_save()) return -1;
     if (out_of_memory) { errno = ENOMEM; return -1; }
     int failed = save("steps", steps.data, steps.used) || save("names", names.data, names.used) ||
                  save("samples", samples.data, samples.used) ||

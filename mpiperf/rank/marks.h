@@ -31,6 +31,9 @@ void marks_end_loop(void);
 /* Tell the supervisor that the rank is making progress outside a step loop. */
 void marks_beat(void);
 
+/* Return when the rank's GPU, if it uses one, is idle. */
+void marks_wait_for_device(void);
+
 #pragma GCC visibility pop
 
 /* A preloaded library that defines this function is told of every region, entered or left. */

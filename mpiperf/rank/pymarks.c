@@ -141,6 +141,7 @@ EXPORT(close, none_or_errno(marks_close()))
 EXPORT(takes_turns, PyBool_FromLong(marks_takes_turns()))
 EXPORT(turn_is_over, PyBool_FromLong(marks_turn_is_over()))
 ACTION(begin_loop) ACTION(end_loop) ACTION(begin_step) ACTION(end_step) ACTION(beat)
+ACTION(wait_for_device)
 
 static PyMethodDef functions[] = {
     {"region", region, METH_O,
@@ -149,6 +150,7 @@ static PyMethodDef functions[] = {
     {"wait", py_wait, METH_O, NULL},
     METHOD(open), METHOD(close), METHOD(takes_turns), METHOD(turn_is_over), METHOD(beat),
     METHOD(begin_loop), METHOD(end_loop), METHOD(begin_step), METHOD(end_step),
+    METHOD(wait_for_device),
     {NULL},
 };
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from . import device_record
 from .job import rank_file
 
 # The structs of marks.c; times are in ns.
@@ -34,18 +35,28 @@ class Record:
             facts |= json.loads(inner.read_text())
         if (summary := rank_file(spool, rank, "summary")).exists():
             facts |= dict(zip(_SUMMARY, np.fromfile(summary, "i8").tolist(), strict=True))
-        return cls(spool, rank, facts)
+        return cls(spool, rank, facts | device_record.facts(spool, rank))
 
     @property
     def marked(self) -> bool:
         return "loop_begin_ns" in self.facts
 
+    @property
+    def lags(self) -> device_record.Lags | None:
+        """How far the rank's GPU ran behind it, if it used one."""
+        return device_record.Lags(self.spool, self.rank) if "gpu" in self.facts else None
+
     def steps(self) -> np.ndarray:
-        return self._array("steps", _STEP)
+        """On a GPU, these times and the samples' are those at which the work really ran."""
+        host = self._array("steps", _STEP)
+        return self.lags.steps(host) if self.lags else host
+
+    def host_samples(self) -> np.ndarray:
+        return self._array("samples", _SAMPLE)
 
     def samples(self) -> np.ndarray:
         """One row for each region and step in which it ran. Step -1 is outside all steps."""
-        return self._array("samples", _SAMPLE)
+        return self.lags.samples(self.host_samples()) if self.lags else self.host_samples()
 
     def regions(self) -> list[tuple[str, str]]:
         """Each region's name, and that of the region in which it was first entered, or ""."""
@@ -64,6 +75,9 @@ class Record:
         for number, name in enumerate(self.facts.get("tables", [])):
             with np.load(rank_file(self.spool, self.rank, f"table-{number}.npz")) as columns:
                 found[name] = dict(columns)
+        if self.lags:
+            names = [name for name, _ in self.regions()]
+            found |= self.lags.tables(self._array("steps", _STEP), self.host_samples(), names)
         return found
 
     def _array(self, suffix: str, dtype: np.dtype) -> np.ndarray:

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from ..profilers import arms
+from ..rank.device_record import why_exclusive
 from ..rank.job import write_json
 from .folder import Folder
 from .outcome import Outcome, launch
@@ -93,7 +94,8 @@ def _measure(study: Study, case: Case, outcome: Outcome) -> Pilot:
     if not len(steps):
         return Pilot()
     step_s = float(np.quantile(steps["end"] - steps["begin"], 0.25)) * 1e-9  # noise only adds
-    pilot = Pilot(len(steps), step_s, exclusive=first.facts.get("exclusive", ""))
+    exclusive = first.facts.get("exclusive") or why_exclusive(first.facts, len(study.arms))
+    pilot = Pilot(len(steps), step_s, exclusive=exclusive)
     if study.target.kind != "app":
         return pilot
     if "steps" in study.spec.params:

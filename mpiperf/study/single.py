@@ -1,6 +1,7 @@
 """One run in the current folder: launched by us, or already under the user's launcher."""
 
 import os
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -36,7 +37,7 @@ def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | N
             return False
         verdict = judge(outcome)
         if verdict.status not in VALID:
-            raise RunError(verdict.reason)
+            raise _failure(verdict.reason)
         save(path, outcome, verdict, {})
     finally:
         if not rank:
@@ -44,6 +45,11 @@ def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | N
             with suppress(OSError):
                 output.rmdir()
     return True
+
+
+def _failure(reason: str) -> Exception:
+    """Some bad input shows only in a rank, such as device = gpu on a node without one."""
+    return (InputError if re.match(r"rank \d+ refused the case", reason) else RunError)(reason)
 
 
 def _check(trial: Trial, path: Path, force: bool, leads: bool) -> None:
@@ -77,7 +83,7 @@ def _join(trial: Trial, rank: int) -> outcomes.Outcome | None:
     before = set() if rank else outcomes.snapshot(trial)
 
     if supervise(trial.spool, job, rank, trial.command.argv, trial.command.env):
-        raise RunError(outcomes.diagnose(trial, 1))
+        raise _failure(outcomes.diagnose(trial, 1))
     if rank:
         return None
 
