@@ -1,1 +1,1 @@
-"""Distributed FFTs."""
+"""Distributed 3-D FFTs. `options` says what is possible without MPI; `variants` builds one."""

@@ -1,0 +1,62 @@
+"""What timing decided, kept in a folder that many launches share.
+
+Rank 0 alone reads and writes, and a file appears whole or not at all. One that is damaged counts
+as absent.
+"""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mpi4py import MPI
+
+
+def recall(comm: MPI.Intracomm, file: Path) -> dict[str, Any]:
+    """The same answer on every rank; empty if nothing is stored."""
+    return comm.bcast(_read(file) if comm.rank == 0 else None)
+
+
+def remember(comm: MPI.Intracomm, file: Path, facts: dict[str, Any]) -> None:
+    if comm.rank == 0:
+        draft = file.with_name(f".{file.name}.{uuid.uuid4().hex}")
+        draft.write_text(json.dumps(facts))
+        draft.replace(file)
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        facts = json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return facts if isinstance(facts, dict) else {}
+
+
+@contextmanager
+def shared_wisdom(comm: MPI.Intracomm, folder: Path) -> Iterator[None]:
+    """Plan with the folder's FFTW wisdom, and add to it what any rank had to measure."""
+    import pyfftw
+
+    file = folder / "fftw-wisdom.json"
+    stored = recall(comm, file)
+    # FFTW itself rejects wisdom that is garbled, or from another build.
+    pyfftw.import_wisdom([str(stored.get(name, "")).encode() for name in _PRECISIONS])
+    known = _lines(pyfftw.export_wisdom())
+    yield
+
+    mine = pyfftw.export_wisdom()
+    learnt = list(filter(None, comm.gather(mine if _lines(mine) != known else None) or ()))
+    if learnt:
+        for wisdom in learnt:
+            pyfftw.import_wisdom(wisdom)
+        merged = (text.decode() for text in pyfftw.export_wisdom())
+        remember(comm, file, dict(zip(_PRECISIONS, merged, strict=True)))
+
+
+_PRECISIONS = ("double", "single", "long double")
+
+
+def _lines(wisdom: tuple[bytes, ...]) -> set[bytes]:
+    return {line for text in wisdom for line in text.splitlines()}
