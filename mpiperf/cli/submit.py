@@ -1,0 +1,48 @@
+"""The submit command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .measure import Folder, Oversubscribe, Retry
+
+
+def submit(
+    file: Annotated[Path, Argument(metavar="FILE.toml", help="The study file.")],
+    output: Folder,
+    scheduler: Annotated[str | None, Option(help="slurm, pbs or lsf.")] = None,
+    site: Annotated[
+        Path | None, Option(metavar="SITE.toml", help="The site file: $MPIPERF_SITE unless set.")
+    ] = None,
+    walltime: Annotated[
+        str | None, Option(metavar="HH:MM:SS", help="Each job's limit, if not the site's.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(help="Queue this many jobs, each resuming the one before.")
+    ] = None,
+    oversubscribe: Oversubscribe = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the script, the runs and the node-hours.")
+    ] = False,
+    retry: Retry = False,
+) -> None:
+    """Queue a study as a batch job. Submit it again to resume."""
+    from ..launch.site import read_site, site_path
+    from ..study import batch
+    from ..study.folder import BATCH
+    from ..study.spec import find_study_file, read_spec
+
+    file, site_file = find_study_file(file), site_path(site and find_study_file(site))
+    spec = read_spec(file)
+    spec = spec.model_copy(update={"oversubscribe": oversubscribe or spec.oversubscribe})
+    settings = read_site(site_file, scheduler=scheduler, walltime=walltime, jobs=jobs)
+    flags = [flag for flag, on in (("--oversubscribe", oversubscribe), ("--retry", retry)) if on]
+    prepared = batch.prepare(spec, file, output, settings, site_file, flags)
+    if dry_run:
+        print(*batch.describe(prepared), sep="\n")
+        return
+    print(*prepared.summary(), sep="\n")
+    for job in batch.submit(prepared):
+        print(f"Submitted job {job}.")
+    print(f"The script and the logs are in {output / BATCH}.")

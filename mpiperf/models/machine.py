@@ -1,0 +1,79 @@
+"""The machine's constants at each layout, from the probes' table."""
+
+import numpy as np
+import pandas as pd
+
+LAYOUT = ["study", "ranks", "nodes", "ranks_per_node", "emulated_nodes", "threads", "binding"]
+CONSTANTS = [
+    *("memory_bytes_per_s", "flops_per_s", "latency_s"),
+    *("message_bytes_per_s", "alltoall_s"),
+]
+ALLTOALL_BYTES = 1 << 20
+
+# The probe that prices a call, by how its name begins. Receives and waits cost nothing more.
+_PRICED_AS = {
+    "alltoall": ("alltoall", "allgather", "gather", "scatter", "neighbor"),
+    "allreduce": ("allreduce", "reduce", "bcast", "barrier", "scan", "exscan"),
+    "exchange": ("send", "ssend", "bsend", "rsend", "put", "accumulate"),
+}
+
+
+def slowest(runs: pd.DataFrame, probes: pd.DataFrame) -> pd.DataFrame:
+    """Each probe launch's operations with their slowest rank's time, and their layout."""
+    if probes.empty:
+        return pd.DataFrame(columns=["run", "probe", "bytes", "flops", "time_s", *LAYOUT])
+    times = probes.groupby(["run", "probe", "bytes", "flops"], as_index=False)["time_s"].max()
+    return times.merge(runs[["run", *LAYOUT]], on="run")
+
+
+def cost_s(operations: pd.DataFrame, probe: str, size: float) -> float:
+    """One layout's time for an operation of `size` bytes; NaN if it was not probed.
+
+    It is linear between the probed sizes, and in proportion beyond the largest.
+    """
+    curve = operations[operations["probe"] == probe].groupby("bytes")["time_s"].median()
+    if curve.empty:
+        return np.nan
+    sizes = curve.index.to_numpy(float)
+    return float(np.interp(size, sizes, curve.to_numpy(float)) * max(1.0, size / sizes[-1]))
+
+
+def rates(operations: pd.DataFrame, probe: str, work: str) -> pd.Series:
+    """Bytes or flops per second, in each probe launch."""
+    rows = operations[operations["probe"] == probe]
+    return rows[work] / rows["time_s"]
+
+
+def of_layout(operations: pd.DataFrame) -> dict[str, float]:
+    """Medians over the probe launches. Rates are those of one rank, with all ranks busy."""
+    if operations.empty:
+        return dict.fromkeys(CONSTANTS, np.nan)
+    largest = operations.loc[operations["probe"] == "exchange", "bytes"].max()
+    return {
+        "memory_bytes_per_s": rates(operations, "memory", "bytes").median(),
+        "flops_per_s": rates(operations, "compute", "flops").median(),
+        "latency_s": cost_s(operations, "exchange", 0),
+        "message_bytes_per_s": largest / cost_s(operations, "exchange", largest),
+        "alltoall_s": cost_s(operations, "alltoall", ALLTOALL_BYTES),
+    }
+
+
+def constants(runs: pd.DataFrame, probes: pd.DataFrame) -> pd.DataFrame:
+    """One row for each layout of each study that was probed."""
+    rows = [
+        dict(zip(LAYOUT, layout, strict=True)) | of_layout(operations)
+        for layout, operations in slowest(runs, probes).groupby(LAYOUT)
+    ]
+    return pd.DataFrame(rows, columns=[*LAYOUT, *CONSTANTS])
+
+
+def communication_s(operations: pd.DataFrame, calls: pd.DataFrame) -> float:
+    """Counted calls times their probed costs. `calls` has name, calls and bytes."""
+    total = 0.0
+    for name, count, size in calls[["name", "calls", "bytes"]].itertuples(index=False):
+        stem = name.lower().removeprefix("mpi_")
+        stems = (stem, stem.removeprefix("i"))  # a call that does not block costs the same
+        for probe, beginnings in _PRICED_AS.items():
+            if any(spelling.startswith(beginnings) for spelling in stems):
+                total += count * cost_s(operations, probe, size / count)
+    return total

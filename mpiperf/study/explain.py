@@ -1,0 +1,133 @@
+"""The launches that explain a layout's time. They are not samples; their tables join a run's file.
+
+machine: rank/probe.py, at each layout in its first few blocks.
+communication, useful: one run of each case under the `mpi` profiler.
+"""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..launch import library
+from ..profilers import arms
+from ..profilers.interface import Profile
+from ..rank.record import Record
+from ..store.format import VALID
+from ..store.read import Digest
+from .folder import Folder
+from .outcome import Outcome, launch
+from .plan import Case, Study
+from .target import Target
+from .trial import Trial
+from .validity import judge
+
+PROBED_BLOCKS = 3
+_PROBE = Target("app", "probe", "mpiperf.rank.probe:app")
+_PROBE_TIMEOUT_S = 600.0
+_BRACKETS = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
+
+Tables = dict[str, Mapping[str, Any]]
+
+
+class _Unexplained(Exception):
+    pass
+
+
+def is_wanted(study: Study) -> bool:
+    if study.spec.probe is not None:
+        return study.spec.probe
+    # Times on shared cores mean little, and so would their explanation.
+    return len({case.layout for case in study.cases if case.layout.binding != "none"}) > 1
+
+
+def extra_launches(study: Study) -> int:
+    layouts = len({case.layout for case in study.cases})
+    blocks = min(PROBED_BLOCKS, study.spec.blocks or PROBED_BLOCKS)
+    return len(study.cases) + blocks * layouts if is_wanted(study) else 0
+
+
+def measure(
+    study: Study, case: Case, folder: Folder, earlier: Sequence[Digest], outcomes: Sequence[Outcome]
+) -> Profile:
+    """What is due after a block that gave `outcomes`. A launch that fails leaves only a note."""
+    done = len({found.run["block"] for found in earlier if found.run["status"] in VALID})
+    if not is_wanted(study) or any(o.failure for o in outcomes) or done >= PROBED_BLOCKS:
+        return Profile(None)
+    leads = next(other for other in study.cases if other.layout == case.layout)
+    due = {"The machine's speeds": _probe} if leads.number == case.number else {}
+    due |= {} if done else {"The time spent in MPI": _profile}
+
+    tables: Tables = {}
+    notes = []
+    where = folder.unfinished(case, "explain")
+    for subject, measurement in due.items():
+        try:
+            tables |= measurement(study, case, where, folder.tuning)
+        except (_Unexplained, InputError) as cause:
+            notes.append(f"{subject} could not be measured: {str(cause).splitlines()[0]}")
+        shutil.rmtree(where, ignore_errors=True)
+    return Profile(None, tables=tables, notes=tuple(notes))
+
+
+def _run(trial: Trial) -> tuple[Sequence[Record], Sequence[Profile]]:
+    reason = trial.why_unavailable()
+    outcome = Outcome(trial, unavailable=reason) if reason else launch([trial])[0]
+    verdict = judge(outcome)
+    if verdict.status not in VALID:
+        raise _Unexplained(verdict.reason)
+    return outcome.records, verdict.profiles
+
+
+def _probe(study: Study, case: Case, where: Path, tuning: Path) -> Tables:
+    mpi = library.of_python()
+    if mpi.library.resolve() != study.mpi.library.resolve():
+        raise _Unexplained(
+            f"mpi4py loads {mpi.library}, and the program {study.mpi.library}. "
+            "Set MPI4PY_LIBMPI to the program's library."
+        )
+    spec = study.spec.model_copy(update={"timeout": _PROBE_TIMEOUT_S})
+    probe = Case(case.number, _PROBE, {"steps": 0}, case.layout)
+    trial = Trial.in_block(replace(study, spec=spec), probe, arms.Arm("probe"), where, tuning)
+    parts = [record.tables()["machine"] for record in _run(trial)[0]]
+    ranks = np.repeat(np.arange(len(parts)), len(parts[0]["probe"]))
+    return {
+        "machine": {"rank": ranks} | {c: np.concatenate([p[c] for p in parts]) for c in parts[0]}
+    }
+
+
+def _profile(study: Study, case: Case, where: Path, tuning: Path) -> Tables:
+    plain = replace(case, options={"scaling": case.options.get("scaling", "strong")})
+    records, (profile,) = _run(
+        Trial.in_block(study, plain, arms.find_arm("mpi", {}), where, tuning)
+    )
+    sizes = profile.tables.get("mpi_sizes", {})
+    rows = [dict(zip(sizes, cells, strict=True)) for cells in zip(*sizes.values(), strict=True)]
+
+    # As in a run's own times, the first step is start-up. With no later one, the whole run counts.
+    loops = [(steps := record.steps())[steps["loop"] == 0][1:] for record in records]
+    if stepped := len(loops[0]):
+        run_s = np.array([(loop["end"] - loop["begin"]).sum() * 1e-9 for loop in loops])
+    else:
+        run_s = np.array([(r.facts["end_ns"] - r.facts["begin_ns"]) * 1e-9 for r in records])
+
+    mpi_s = np.zeros(len(records))
+    totals: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0])
+    for row in (row for row in rows if row["phase"] == "steps" or not stepped):
+        if row["name"] in _BRACKETS:
+            run_s[row["rank"]] -= row["time_s"]
+            continue
+        mpi_s[row["rank"]] += row["time_s"]
+        total = totals[row["name"], row["max_bytes"]]
+        total[:] = total[0] + row["calls"], total[1] + max(0, row["bytes"])
+
+    useful = {"rank": range(len(records)), "steps": [stepped] * len(records)}
+    calls = [(name, *total) for (name, _), total in totals.items()]
+    communication = dict(zip(("name", "calls", "bytes"), zip(*calls, strict=True), strict=False))
+    tables: Tables = {"useful": useful | {"run_s": run_s, "useful_s": run_s - mpi_s}}
+    return tables | ({"communication": communication} if calls else {})
