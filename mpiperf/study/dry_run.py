@@ -52,7 +52,7 @@ def summary(study: Study) -> Iterator[str]:
     yield f"{len(study.cases)} case(s) × {len(study.arms)} arm(s) × {blocks}: {runs}."
     yield f"Order is shuffled from seed {study.seed}. Each case may begin with a pilot launch."
     if extra := explain.extra_launches(study):
-        yield f"{extra} more launches probe the machine and count MPI calls (probe = false omits them)."
+        yield f"{extra} more launches explain the layouts' times, unless probe = false."
     if study.allocation.guessed_cores:
         yield (
             f"A node is taken to have {study.allocation.cores} cores, as this host has, wherever "

@@ -25,7 +25,7 @@ from .outcome import Outcome, launch
 from .plan import Case, Study
 from .target import Target
 from .trial import Trial
-from .validity import judge
+from .validity import Verdict, judge
 
 PROBED_BLOCKS = 3
 _PROBE = Target("app", "probe", "mpiperf.rank.probe:app")
@@ -52,13 +52,13 @@ def extra_launches(study: Study) -> int:
     return len(study.cases) + blocks * layouts if is_wanted(study) else 0
 
 
-def measure(
-    study: Study, case: Case, folder: Folder, earlier: Sequence[Digest], outcomes: Sequence[Outcome]
-) -> Profile:
-    """What is due after a block that gave `outcomes`. A launch that fails leaves only a note."""
-    done = len({found.run["block"] for found in earlier if found.run["status"] in VALID})
-    if not is_wanted(study) or any(o.failure for o in outcomes) or done >= PROBED_BLOCKS:
-        return Profile(None)
+def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[Digest]) -> Verdict:
+    """The verdict on a run, with the tables that are due. A launch that fails leaves a note."""
+    study, case, first = trial.study, trial.case, trial.study.arms[0].name
+    done = sum(d.run["profiler"] == first and d.run["status"] in VALID for d in earlier)
+    carries = trial.arm.name == first and verdict.status in VALID and done < PROBED_BLOCKS
+    if not carries or not is_wanted(study):
+        return verdict
     leads = next(other for other in study.cases if other.layout == case.layout)
     due = {"The machine's speeds": _probe} if leads.number == case.number else {}
     due |= {} if done else {"The time spent in MPI": _profile}
@@ -72,7 +72,8 @@ def measure(
         except (_Unexplained, InputError) as cause:
             notes.append(f"{subject} could not be measured: {str(cause).splitlines()[0]}")
         shutil.rmtree(where, ignore_errors=True)
-    return Profile(None, tables=tables, notes=tuple(notes))
+    profiles = [*verdict.profiles, Profile(None, tables=tables)]
+    return replace(verdict, profiles=profiles, notes=[*verdict.notes, *notes])
 
 
 def _run(trial: Trial) -> tuple[Sequence[Record], Sequence[Profile]]:
