@@ -9,7 +9,7 @@ import typer
 from .. import __version__
 from ..errors import InputError, RunError
 from ..rank.job import announced_rank
-from . import analyse, doctor, measure
+from . import analyse, doctor, export, measure
 
 app = typer.Typer(
     help="Profiler overhead, ranks per node and run-time prediction for MPI programs.",
@@ -24,6 +24,8 @@ app.command()(measure.overhead)
 app.command()(measure.study)
 app.command()(analyse.show)
 app.command()(analyse.report)
+app.command()(export.export)
+app.command()(export.compare)
 
 
 def _print_version(wanted: bool) -> None:

@@ -24,16 +24,29 @@ def show(paths: Paths, as_json: Json = False) -> None:
 def report(
     paths: Paths,
     output: Annotated[Path, Option("-o", "--output", help="The page.")] = Path("report.html"),
+    figures: Annotated[
+        Path | None, Option(metavar="DIR", help="Also save each figure here, as SVG and PDF.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Write results as one self-contained HTML page."""
     from ..report import document, html
+    from ..report.figures import render
     from ..store.results import load
 
     refuse_to_replace(output, force)
     title = "mpiperf: " + ", ".join(path.resolve().name for path in paths)
-    output.write_text(html.page(document.build(load(*paths)), title), encoding="utf-8")
-    print(f"Wrote {output}")
+    sections = document.build(load(*paths))
+    drawn = [figure for section in sections for figure in section.figures] if figures else []
+    files = {Path(figures or "", f"{f.name}.{kind}"): f for f in drawn for kind in ("svg", "pdf")}
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        refuse_to_replace(file, force)
+
+    output.write_text(html.page(sections, title), encoding="utf-8")
+    for file, figure in files.items():
+        file.write_bytes(render(figure, file.suffix[1:]))
+    print(f"Wrote {output}" + (f", and {len(drawn)} figures in {figures}" if figures else ""))
 
 
 def present(paths: list[Path], as_json: bool) -> "Results":

@@ -50,6 +50,19 @@ def percent_interval(log_ratios: ArrayLike, pilot: int = 0) -> Interval:
     return Interval(*(100 * math.expm1(bound) for bound in mean_interval(log_ratios, pilot)))
 
 
+def change_interval(before: ArrayLike, after: ArrayLike) -> Interval:
+    """The change in percent between two unpaired samples of times, by Welch's t on their logs."""
+    logs = [np.log(np.asarray(times, float)) for times in (before, after)]
+    if not all(map(len, logs)):
+        return Interval(math.nan, math.nan, math.nan)
+    change, half = logs[1].mean() - logs[0].mean(), math.nan
+    if min(map(len, logs)) > 1:
+        variances = np.array([sample.var(ddof=1) / len(sample) for sample in logs]).clip(1e-100)
+        freedom = variances.sum() ** 2 / (variances**2 / [len(s) - 1 for s in logs]).sum()
+        half = stdtrit(freedom, 0.975) * math.sqrt(variances.sum())
+    return Interval(*(100 * math.expm1(bound) for bound in (change, change - half, change + half)))
+
+
 def blocks_for_precision(log_ratios: ArrayLike, percent: float) -> int:
     """Stein's rule: the blocks that give a half-width of `percent` of the arm's own time."""
     pilot = np.asarray(log_ratios, float)[:PILOT_BLOCKS]

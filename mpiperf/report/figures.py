@@ -1,10 +1,13 @@
 """Draw a figure in the report's style."""
 
 import io
+import warnings
 from typing import Any
 
 import matplotlib
 from cycler import cycler
+from matplotlib import ticker
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure as Canvas
 
 from .document import Figure
@@ -26,9 +29,24 @@ _STYLE: dict[Any, Any] = {
 
 def render(figure: Figure, kind: str) -> bytes:
     """The figure as an "svg" or "pdf" file."""
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts draw an SVG
         canvas = Canvas(figsize=(7.0, figure.height_in), layout="constrained")
         figure.draw(canvas.add_subplot())
+        for axes in canvas.axes:
+            _plain_log_ticks(axes.xaxis)
+            _plain_log_ticks(axes.yaxis)
         buffer = io.BytesIO()
         canvas.savefig(buffer, format=kind)
     return buffer.getvalue()
+
+
+def _plain_log_ticks(axis: Axis) -> None:
+    """A log axis labels itself in mathtext, which is off."""
+    if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
+        low, high = sorted(axis.get_view_interval())
+        if high < 30 * low:
+            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    if isinstance(axis.get_minor_formatter(), ticker.LogFormatter):
+        axis.set_minor_formatter(ticker.NullFormatter())

@@ -10,13 +10,22 @@ from .document import Figure, Section
 from .figures import render
 from .words import is_number
 
+_MAX_ROWS = 400
+_MAX_FINDINGS = 20  # of each section
+
 
 def page(document: Sequence[Section], title: str) -> str:
     templates = Environment(
         loader=PackageLoader("mpiperf.report"), autoescape=True, undefined=StrictUndefined
     )
     return templates.get_template("report.html.j2").render(
-        title=title, sections=document, version=__version__, uri=_uri, is_number=is_number
+        title=title,
+        sections=document,
+        version=__version__,
+        uri=_uri,
+        is_number=is_number,
+        max_rows=_MAX_ROWS,
+        max_findings=_MAX_FINDINGS,
     )
 
 

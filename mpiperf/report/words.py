@@ -5,19 +5,30 @@ from typing import Any
 
 import pandas as pd
 
+_TIME_UNITS = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+
+
+def _unit(value: float, units: Sequence[tuple[float, str]]) -> tuple[float, str]:
+    return next((pair for pair in units if abs(value) >= 0.9995 * pair[0]), units[-1])
+
+
+def time_unit(value: float) -> tuple[float, str]:
+    """The unit that suits a time in seconds, as (its length in seconds, its symbol)."""
+    return _unit(value, _TIME_UNITS)
+
 
 def _scaled(value: float, units: Sequence[tuple[float, str]], sign: str = "") -> str:
     if pd.isna(value):
         return ""
-    scale, unit = next((pair for pair in units if abs(value) >= 0.9995 * pair[0]), units[-1])
-    digits = ",.0f" if abs(value) / scale >= 99.95 else "#.3g" if value and scale != 1e0 else ".3g"
+    scale, unit = _unit(value, units)
+    digits = ",.0f" if abs(value) / scale >= 99.95 or unit == "B" else "#.3g"
     return f"{value / scale:{sign}{digits}} {unit}"
 
 
 def seconds(value: float, sign: str = "") -> str:
     if value == 0:
         return "0 s"
-    return _scaled(value, ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")), sign)
+    return _scaled(value, _TIME_UNITS, sign)
 
 
 def size(value: float, sign: str = "") -> str:

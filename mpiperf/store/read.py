@@ -44,7 +44,7 @@ def open_run(path: Path) -> Iterator[h5py.File]:
                     f"{format.VERSION}: upgrade mpiperf"
                 )
             yield file
-    except (OSError, KeyError, RuntimeError, json.JSONDecodeError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise Unreadable(f"it is truncated, damaged or not HDF5 ({error})") from None
 
 

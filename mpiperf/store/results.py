@@ -42,6 +42,26 @@ class Results:
         """The MPI calls among the profilers' entries."""
         return self.profile[self.profile["kind"] == "mpi"].drop(columns="kind")
 
+    def samples(self, run: str) -> Iterator[pd.DataFrame]:
+        """One run's raw times, a table for each rank. Kernel "" is the whole step."""
+        with open_run(Path(self.runs.set_index("run")["path"][run])) as file:
+            if "steps" not in file:
+                return
+            info, has_kernels = columns(file["steps/info"]), "kernels" in file
+            names = np.array(["", *(columns(file["kernels/names"])["name"] if has_kernels else ())])
+            for rank, step_s in enumerate(file["steps/time_s"]):
+                times, calls = step_s[:, None], np.ones((len(step_s), 1), int)
+                if has_kernels:
+                    times = np.hstack([times, file["kernels/time_s"][rank]])
+                    calls = np.hstack([calls, file["kernels/calls"][rank]])
+                step, kernel = np.nonzero(calls)
+                yield pd.DataFrame(
+                    {"run": run, "rank": rank, "step": step}
+                    | {name: values[step] for name, values in info.items()}
+                    | {"kernel": names[kernel], "calls": calls[step, kernel]}
+                    | {"time_s": times[step, kernel]}
+                )
+
     def table(self, name: str) -> pd.DataFrame:
         """A further table that an app or a tool stored, from every run that has it."""
         frames = []

@@ -1,16 +1,21 @@
 """Launch trials, and gather what each one left."""
 
 import json
+import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..errors import RunError
 from ..launch.jobs import run_together
 from ..rank.job import rank_file
 from ..rank.record import Record
 from .target import copy_inputs
 from .trial import Trial
 
+_FULL_BYTES = 1 << 16
+_NO_SPACE = re.compile("could not save its record.*(No space left|quota exceeded)")
 _LOG_LINES = 8
 _STACK_FRAMES = 3
 
@@ -56,6 +61,11 @@ def gather(trial: Trial, status: int, before: set[tuple[Path, int]]) -> Outcome:
     ranks = range(trial.case.layout.ranks)
     silent = [rank for rank in ranks if not rank_file(trial.spool, rank, "exit").exists()]
     if failure := diagnose(trial, status, silent):
+        # A full disk is no fault of the arm's, and must not be recorded as one.
+        if shutil.disk_usage(trial.spool).free < _FULL_BYTES or _NO_SPACE.search(failure):
+            raise RunError(
+                f"the disk that holds {trial.folder} is full. Free some space, and resume."
+            )
         study = trial.study
         # MPI_Init may abort under a foreign launcher, before the world's size can be seen.
         foreign = trial.case.layout.binding != "external" and "world size" not in failure

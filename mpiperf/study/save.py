@@ -71,6 +71,7 @@ def _meta(outcome: Outcome, verdict: Verdict) -> dict[str, Any]:
         "output_bytes": verdict.output_bytes,
         "provenance": {
             **provenance.machine(),
+            "spec": study.spec.model_dump(exclude_defaults=True),
             "mpi_library": first.get("mpi_library", study.mpi.version),
             "launcher": [] if external else study.launcher.command(layout),
             "command": list(trial.command.argv) if launched else [],

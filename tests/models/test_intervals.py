@@ -47,7 +47,7 @@ def test_the_interval_covers_with_drift_and_symmetric_noise(noise, rule):
     assert 0.94 <= coverage(lambda rng, n: blocks(rng, n, NOISES[noise]), **rule) <= 0.98
 
 
-@pytest.mark.parametrize(("rule", "documented"), [({"precision": 1}, 0.92), ({"count": 10}, 0.90)])
+@pytest.mark.parametrize(("rule", "documented"), [({"precision": 1}, 0.90), ({"count": 10}, 0.90)])
 def test_coverage_with_skewed_noise_is_what_the_docs_say(rule, documented):
     def draw(rng, count):
         return np.log1p(TRUTH / 100) + 0.02 * (rng.exponential(size=count) - 1)

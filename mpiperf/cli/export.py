@@ -1,0 +1,81 @@
+"""The export and compare commands."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..errors import InputError, RunError, unknown
+from .analyse import Force, Json, Paths, refuse_to_replace
+
+_FORMATS = ("csv", "extrap", "hatchet", "perfetto", "share")
+
+
+def export(
+    paths: Paths,
+    output: Annotated[Path, Option("-o", "--output", help="The file; for share, a new folder.")],
+    kind: Annotated[str, Option("--format", help=f"One of {', '.join(_FORMATS)}.")] = "csv",
+    table: Annotated[
+        str, Option(help="For csv: kernels, runs, mpi, cases, overhead, samples, ...")
+    ] = "",
+    force: Force = False,
+) -> None:
+    """Write results for another program, or an anonymous copy of them to share."""
+    from ..report import exports
+    from ..store.results import load
+    from ..store.share import write_copy
+
+    kind = kind.lower()
+    if kind not in _FORMATS:
+        raise unknown("format", kind, _FORMATS)
+    if table and kind != "csv":
+        raise InputError(f"--table {table} is for --format csv: leave it out.")
+    if output.is_dir() or (kind == "share" and output.exists()):
+        raise InputError(f"{output} exists, and is never replaced: give -o a new name.")
+    refuse_to_replace(output, force)
+    results = load(*paths)
+
+    draft = output.with_name(f".{output.name}.draft")
+    try:
+        if kind == "share":
+            write_copy(results, draft)
+        else:
+            with draft.open("w", encoding="utf-8", newline="") as stream:
+                if kind == "csv":
+                    exports.write_csv(results, stream, table)
+                else:
+                    getattr(exports, f"write_{kind}")(results, stream)
+        draft.replace(output)
+    finally:
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+    print(*(f"Skipped {file}: {reason}.\n" for file, reason in results.skipped), sep="", end="")
+    print(f"Wrote {output}")
+
+
+def compare(
+    a: Annotated[Path, Argument(help="The study to compare against: before, or one machine.")],
+    b: Annotated[Path, Argument(help="The other: after, or another machine.")],
+    fail_above: Annotated[
+        float | None, Option(metavar="PCT", help="Exit 1 if a step or kernel is surely slower.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare two studies, kernel by kernel."""
+    from .. import analysis
+    from ..models.compare import regressions
+    from ..report import comparison, document, terminal
+    from ..report.sections import excluded
+    from ..store.results import load
+
+    before, after = load(a), load(b)
+    table = analysis.compare(before, after)
+    sections = [comparison.build(table), *filter(None, map(excluded.build, (before, after)))]
+    if as_json:
+        print(json.dumps(document.as_json(sections), indent=1, allow_nan=False))
+    else:
+        terminal.show(sections)
+    if fail_above is not None and len(failed := regressions(table, fail_above)):
+        names = ", ".join(dict.fromkeys(failed["name"]))
+        raise RunError(f"slower by more than {fail_above:g}%, or with no interval: {names}.")

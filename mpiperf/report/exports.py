@@ -1,0 +1,155 @@
+"""Results as text that other programs read: CSV, Extra-P's JSON Lines and Hatchet's literals."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TextIO
+
+import pandas as pd
+
+from ..errors import InputError, unknown
+from ..models.cases import by_case, cases, timing_runs
+from ..models.overhead import overhead
+from ..store.results import Results
+from . import words
+from .document import plain
+
+_CONTEXT = [
+    *("run", "target", "params", "ranks", "nodes", "emulated_nodes", "threads"),
+    *("profiler", "method", "case", "block"),
+]
+_TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
+    "kernels": lambda results: results.kernels,
+    "runs": lambda results: results.runs.drop(columns=["provenance", "tables"]),
+    "mpi": lambda results: results.mpi,
+    "profile": lambda results: results.profile,
+    "turns": lambda results: results.turns,
+    "cases": lambda results: cases(results.runs),
+    "overhead": lambda results: overhead(results.runs, results.turns),
+}
+_EXTRAP_PARAMETERS = 4  # the most that Extra-P models
+
+
+def write_csv(results: Results, stream: TextIO, name: str = "") -> None:
+    """One table; by default the kernels, or the runs if there are none."""
+    stored = {table for tables in results.runs["tables"] for table in tables}
+    name = name or ("kernels" if len(results.kernels) else "runs")
+    if name == "samples":
+        parts: Iterator[pd.DataFrame] = (
+            p for run in results.valid["run"] for p in results.samples(run)
+        )
+    elif name in _TABLES or name in stored:
+        parts = iter([_TABLES[name](results) if name in _TABLES else results.table(name)])
+    else:
+        raise unknown("table", name, {*_TABLES, "samples", *stored})
+
+    for number, table in enumerate(parts):
+        if "run" in table and "target" not in table:
+            context = [c for c in _CONTEXT if c == "run" or c not in table]
+            table = results.runs[context].merge(table, on="run") if len(table) else table
+        flat = _flatten(table).rename(columns=_as_text)
+        flat.to_csv(stream, index=False, header=not number, lineterminator="\n")
+
+
+def _flatten(table: pd.DataFrame) -> pd.DataFrame:
+    """A column of mappings becomes a column for each key, and text is made safe."""
+    flat = {}
+    for name, column in table.items():
+        if column.dtype.kind in "biuf":
+            flat[name] = column
+        elif len(column) and all(isinstance(cell, Mapping) for cell in column):
+            inner = _flatten(pd.DataFrame(list(column), index=column.index))
+            flat |= {f"{name}.{key}": cells for key, cells in inner.items()}
+        else:
+            flat[name] = column.map(_as_text)
+    return pd.DataFrame(flat, index=table.index)
+
+
+def _as_text(cell: Any) -> Any:
+    if isinstance(cell, list | Mapping):
+        return json.dumps(plain(cell), ensure_ascii=False)
+    # A spreadsheet would run these as formulas.
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+def write_extrap(results: Results, stream: TextIO) -> None:
+    """A line for each block's step and kernels. Its parameters are those that vary; ranks are p."""
+    found = [(case, runs) for case, runs in by_case(results.runs) if len(timing_runs(runs))]
+    described = [{"p": c["ranks"], "threads": c["threads"], **c["params"]} for c, _ in found]
+    for facts, (case, _) in zip(described, found, strict=True):
+        facts |= {key: case[key] for key in ("target", "binding")}
+        if len({(c["ranks"], c["nodes"], c["emulated_nodes"]) for c, _ in found}) > len(
+            {c["ranks"] for c, _ in found}
+        ):
+            facts["ranks_per_node"] = case["ranks_per_node"]
+    keys = dict.fromkeys(key for facts in described for key in facts if key != "steps")
+    varying = [key for key in keys if len({repr(f.get(key)) for f in described}) > 1] or ["p"]
+    for key in varying:
+        if any(isinstance(facts.get(key, ""), str | bool) for facts in described):
+            raise InputError(
+                f"Extra-P models only numbers, and {key} varies as text: "
+                "export the case folders that share one value of it."
+            )
+    if len(varying) > _EXTRAP_PARAMETERS:
+        raise InputError(f"{len(varying)} parameters vary, and Extra-P takes {_EXTRAP_PARAMETERS}.")
+
+    for facts, (_, runs) in zip(described, found, strict=True):
+        for path, seconds in _call_paths(results, runs):
+            line = {"params": {key: facts[key] for key in varying}, "callpath": path}
+            print(json.dumps(plain(line | {"metric": "time", "value": seconds})), file=stream)
+
+
+def _call_paths(results: Results, runs: pd.DataFrame) -> Iterator[tuple[str, float]]:
+    timed = timing_runs(runs)
+    yield from (("run", seconds) for seconds in timed["wall_s"])
+    yield from (("step", seconds) for seconds in timed["step_s"].dropna())
+    for _, kernels in _kernels(results, runs).groupby("run"):
+        parents = _parents(kernels)
+        for name, seconds in zip(kernels["kernel"], kernels["mean_step_s"], strict=True):
+            path = [name]
+            while parents[path[0]]:
+                path.insert(0, parents[path[0]])
+            if seconds > 0:
+                yield "->".join(["step", *(part.replace("->", "→") for part in path)]), seconds
+
+
+def write_hatchet(results: Results, stream: TextIO) -> None:
+    """For `hatchet.GraphFrame.from_literal`: a tree for each case, in seconds of the mean rank."""
+    found = [(case, _kernels(results, runs)) for case, runs in by_case(results.runs)]
+    found = [(case, kernels) for case, kernels in found if len(kernels)]
+    if not found:
+        raise InputError(
+            "these runs have no kernel times to make a tree of: run them under timers."
+        )
+
+    roots = []
+    for (case, kernels), label in zip(found, words.case_labels([c for c, _ in found]), strict=True):
+        seconds = kernels.groupby("kernel")[["total_s", "self_s"]].mean() / case["ranks"]
+        root = _node(label or case["target"], 0.0, 0.0)
+        nodes = {name: _node(name, *times) for name, *times in seconds.itertuples()}
+        for name, parent in _parents(kernels).items():
+            nodes.get(parent, root)["children"].append(nodes[name])
+        root["metrics"]["time (inc)"] = float(seconds["self_s"].sum())
+        roots.append(root)
+    json.dump(roots, stream, indent=1)
+
+
+def _node(name: str, inclusive_s: float, own_s: float) -> dict[str, Any]:
+    metrics = {"time (inc)": inclusive_s, "time": own_s}
+    return {"frame": {"name": name, "type": "region"}, "metrics": metrics, "children": []}
+
+
+def _kernels(results: Results, runs: pd.DataFrame) -> pd.DataFrame:
+    timed = timing_runs(runs[runs["run"].isin(results.kernels["run"])])
+    return results.kernels[results.kernels["run"].isin(timed["run"])]
+
+
+def _parents(kernels: pd.DataFrame) -> dict[str, str]:
+    """Each kernel's parent, or "". Ranks that nest regions differently must not make a cycle."""
+    parents: dict[str, str] = {}
+    for name, parent in zip(kernels["kernel"], kernels["parent"], strict=True):
+        ancestor = parent
+        while ancestor and ancestor != name:
+            ancestor = parents.get(ancestor, "")
+        known = not ancestor and parent in kernels["kernel"].array
+        parents.setdefault(name, parent if known else "")
+    return parents

@@ -1,0 +1,86 @@
+"""How time varies across the ranks and the steps of one run."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...models.cases import timing_runs
+from ...store.read import open_run, slabs
+from ...store.results import Results
+from .. import words
+from ..document import Figure, Section
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+ORDER = 35
+_STEP_BINS = 400
+_RANK_BINS = 128
+_KERNELS = 16
+
+
+def build(results: Results) -> Section | None:
+    """Of the last case with the most ranks, where imbalance shows best."""
+    stepped = results.valid[results.valid["steps"] > 2]
+    with_kernels = stepped[stepped["run"].isin(results.kernels["run"])]
+    runs = timing_runs(with_kernels if len(with_kernels) else stepped)
+    if runs.empty:
+        return None
+    run = runs.sort_values("ranks", kind="stable").iloc[-1]
+    path = Path(run["path"])
+    which = f"{run['target']} on {run['ranks']} rank(s), case {run['case']}, block {run['block']}"
+
+    figures = [
+        Figure(
+            "steps", f"Each step after the first, in one run: {which}.", partial(_draw_steps, path)
+        )
+    ]
+    kernels = results.kernels[results.kernels["run"] == run["run"]].reset_index()
+    if len(kernels) and run["ranks"] > 1:
+        shown = kernels.nlargest(_KERNELS, "self_s").sort_index()
+        caption = "Each rank's time in each kernel, over the mean of all ranks, in the same run."
+        draw = partial(_draw_ranks, path, shown["kernel"].to_dict())
+        figures.append(Figure("ranks", caption, draw, 1.3 + 0.22 * len(shown)))
+    return Section("Imbalance", figures=figures)
+
+
+def _edges(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count, min(count, most), endpoint=False).astype(int)
+
+
+def _draw_steps(path: Path, axes: "Axes") -> None:
+    with open_run(path) as file:
+        later = np.flatnonzero(file["steps/info"]["loop"] == 0)[1:]
+        extremes = np.array([(s.min(axis=0), s.max(axis=0)) for s in slabs(file["steps/time_s"])])
+    fastest, slowest = extremes[:, 0].min(axis=0)[later], extremes[:, 1].max(axis=0)[later]
+
+    # Neighbouring steps are merged by their extremes, so that a rare pause still shows.
+    edges, (scale, unit) = _edges(len(later), _STEP_BINS), words.time_unit(slowest.max())
+    low, high = np.minimum.reduceat(fastest, edges), np.maximum.reduceat(slowest, edges)
+    axes.fill_between(later[edges], low / scale, high / scale, alpha=0.3, label="range over ranks")
+    axes.plot(later[edges], high / scale, linewidth=1, label="slowest rank")
+    axes.set(xlabel="step", ylabel=f"time ({unit})", ylim=(0, 1.25 * high.max() / scale))
+    axes.legend(ncols=2, loc="upper right")
+
+
+def _draw_ranks(path: Path, kernels: dict[int, str], axes: "Axes") -> None:
+    with open_run(path) as file:
+        times = file["kernels/totals"]["self_s"][:, list(kernels)]
+    relative = times / times.mean(axis=0).clip(1e-15)
+    merged = np.maximum.reduceat(relative, _edges(len(times), _RANK_BINS))
+    reach = max(0.25, abs(merged - 1).max())  # a narrow scale would make noise look like imbalance
+    image = axes.imshow(
+        merged.T,
+        aspect="auto",
+        interpolation="none",
+        cmap="PuOr_r",
+        vmin=1 - reach,
+        vmax=1 + reach,
+        extent=(-0.5, len(times) - 0.5, len(kernels) - 0.5, -0.5),
+    )
+    axes.set_yticks(range(len(kernels)), list(kernels.values()))
+    axes.locator_params(axis="x", integer=True)
+    axes.set_xlabel("rank" if len(times) <= _RANK_BINS else "rank (the slowest of each group)")
+    axes.figure.colorbar(image, label="time / mean time")

@@ -1,0 +1,88 @@
+"""A copy of results with user names, hosts and paths removed."""
+
+import getpass
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from .read import open_run
+from .results import Results
+
+_PATH = re.compile(r"""(?<![\w./])(?:~|\.\.?)?/(?:[^\s/'":,;()]+/)+""")
+_HOME = re.compile(r"/(?:home\d*|users?|u)/([\w.-]+)", re.IGNORECASE)
+# These name a person's jobs or files, and say nothing about speed.
+_PRIVATE_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")
+# Their values are ours, so a host or user that happens to share one must not change them.
+_FIXED_KEYS = ("run", "study", "status", "method", "binding", "profiler", "compared")
+
+
+class _Scrubber:
+    def __init__(self, hosts: Iterable[str], users: Iterable[str]) -> None:
+        self.names = dict.fromkeys(users, "user")
+        for number, host in enumerate(sorted(hosts), 1):
+            self.names |= dict.fromkeys((host, host.partition(".")[0]), f"node{number}")
+        longest_first = sorted(self.names, key=len, reverse=True)
+        self._name = re.compile(
+            rf"(?<![^\W_])({'|'.join(map(re.escape, longest_first))})(?![^\W_])"
+        )
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: item if key in _FIXED_KEYS else self(item)
+                for key, item in value.items()
+                if key not in _PRIVATE_VARIABLES
+            }
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        # A whole argument that is a path may hold spaces.
+        whole_path = (
+            value.startswith("/") and not re.search(r"[\n:]", value) and value.count("/") > 1
+        )
+        text = Path(value).name if whole_path else _PATH.sub("", value)
+        return self._name.sub(lambda match: self.names[match[1]], text)
+
+
+def write_copy(results: Results, destination: Path) -> None:
+    """Only run files are copied: logs, tuning and the tools' own output are full of paths."""
+    runs = results.runs
+    homes = _HOME.findall(json.dumps([*runs["provenance"], *runs["path"], *runs["reason"]]))
+    scrub = _Scrubber(
+        {host for hosts in runs["hosts"] for host in hosts}, {getpass.getuser(), *homes}
+    )
+    studies = list(dict.fromkeys(runs["study"]))
+
+    for run in runs.itertuples():
+        study = f"study-{studies.index(run.study) + 1}" if len(studies) > 1 else ""
+        folder = destination / study / f"case-{run.case:03}" / f"block-{run.block:03}"
+        folder.mkdir(parents=True, exist_ok=True)
+        # A new file, since HDF5 keeps the bytes of whatever is replaced in an old one.
+        with (
+            open_run(Path(run.path)) as old,
+            h5py.File(folder / Path(run.path).name, "x", locking=False) as new,
+        ):
+            new.attrs.update(old.attrs)
+            _copy(old, new, scrub)
+
+
+def _copy(old: h5py.Group, new: h5py.Group, scrub: _Scrubber) -> None:
+    for name, item in old.items():
+        if isinstance(item, h5py.Group):
+            _copy(item, new.create_group(name), scrub)
+        elif item.name == "/meta":
+            new.create_dataset(name, data=json.dumps(scrub(json.loads(item[()]))), dtype=item.dtype)
+        elif item.dtype.hasobject:
+            rows = item[()]
+            for column in (c for c in rows.dtype.names if rows.dtype[c].hasobject):
+                texts, places = np.unique(rows[column], return_inverse=True)
+                rows[column] = np.array([scrub(text.decode()) for text in texts], object)[places]
+            new[name] = rows
+        else:
+            old.copy(item, new, name)
