@@ -40,9 +40,8 @@ class _Loop:
 def measure(recorder: Recorder, solver: Solver, options: Mapping[str, Any]) -> None:
     """Add the tables `coupling_*` to the run. A held-out case loops no chain."""
     began = time.monotonic()
+    MPI.Pcontrol(0)  # these calls are no part of the run's own profile
     labels = _labels(solver.kernels)
-    if not labels:
-        raise InputError("coupling needs kernels, and the app lists none.")
     lengths = options["lengths"] or [n for n in DEFAULT_LENGTHS if n < circular_from(labels)]
     for length in lengths:
         refuse_circular(length, labels)
@@ -50,7 +49,6 @@ def measure(recorder: Recorder, solver: Solver, options: Mapping[str, Any]) -> N
         return
 
     loops = _loops(solver, labels, [1] if options["held_out"] else [1, *lengths])
-    MPI.Pcontrol(0)  # these calls are no part of the run's own profile
     with Exceptions() as exceptions:
         bench = _Bench(solver, exceptions)
         passes = [bench.passes(loop) for loop in loops]
@@ -77,13 +75,21 @@ def measure(recorder: Recorder, solver: Solver, options: Mapping[str, Any]) -> N
 
 def _labels(kernels: Sequence[tuple[str, Kernel]]) -> list[str]:
     """The step's names. A name that comes again with another function is another kernel."""
-    functions: dict[str, list[Kernel]] = {}
+    names = [name for name, _ in kernels]
+    mine = tuple(names), tuple(kernels.index(entry) for entry in kernels)
+    listed = set(MPI.COMM_WORLD.allgather(mine))
+    if not names or any(theirs != mine[0] for theirs, _ in listed):
+        raise InputError("coupling needs the app to list the same kernels on every rank.")
+
+    # Two entries are one kernel only if they are so on every rank.
+    known: dict[str, list[object]] = {name: [] for name in names}
     labels = []
-    for name, kernel in kernels:
-        known = functions.setdefault(name, [])
-        if kernel not in known:
-            known.append(kernel)
-        labels.append(f"{name}#{number + 1}" if (number := known.index(kernel)) else name)
+    for name, identity in zip(
+        names, zip(*(firsts for _, firsts in listed), strict=True), strict=True
+    ):
+        if identity not in known[name]:
+            known[name].append(identity)
+        labels.append(f"{name}#{number + 1}" if (number := known[name].index(identity)) else name)
     return labels
 
 
