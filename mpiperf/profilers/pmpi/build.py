@@ -19,7 +19,8 @@ from . import generate
 
 _HERE = Path(__file__).parent
 _RANK = _HERE.parent.parent / "rank"
-_FLAGS = ("-shared", "-fPIC", "-std=gnu11", "-O2", "-fvisibility=hidden", "-pthread")
+# -O2 takes twice as long over a thousand wrappers.
+_FLAGS = ("-shared", "-fPIC", "-std=gnu11", "-O1", "-fvisibility=hidden", "-pthread")
 _FAMILY_MACROS = {"openmpi": "OPEN_MPI", "mpich": "MPICH_VERSION"}
 
 

@@ -15,7 +15,7 @@
 static char *summary_path;
 static Moment loaded;
 static Alignment alignments[2];
-static int started, finalizing, jumped_out, rank;
+static int started, finalizing, jumped_out, rank, ranks;
 
 /* A rank may be a script that runs several programs, so the process is part of the name. */
 static char *output_path(const char *suffix)
@@ -74,8 +74,8 @@ static void write_summary(FILE *json)
     char host[256] = "";
     Moment now = moment();
     gethostname(host, sizeof host - 1);
-    fprintf(json, "{\"format\": \"mpiperf-mpi-1\", \"rank\": %d, \"jumped_out\": %d, \"host\": ",
-            rank, jumped_out);
+    fprintf(json, "{\"format\": \"mpiperf-mpi-1\", \"rank\": %d, \"ranks\": %d, ", rank, ranks);
+    fprintf(json, "\"jumped_out\": %d, \"host\": ", jumped_out);
     write_text(json, host);
     fprintf(json, ",\n\"ticks\": [%" PRId64 ", %" PRId64 "], \"ns\": [%" PRId64 ", %" PRId64 "],\n",
             loaded.ticks, now.ticks, loaded.ns, now.ns);
@@ -136,6 +136,7 @@ static void after_init(void)
     unsetenv(OUTPUT_VARIABLE); /* programs that this one starts are not ranks */
     process_check_world();
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (tracing) alignments[0] = align_clock();
 }
 

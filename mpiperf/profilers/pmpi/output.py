@@ -53,6 +53,7 @@ class Summary:
 
     file: Path
     rank: int
+    ranks: int
     host: str
     threads: int
     calls: Sequence[str]
@@ -119,7 +120,7 @@ def _summary(file: Path) -> Summary:
             bins=bins,
             alignments=[Alignment(*values) for values in raw.get("alignments", ())],
             **{key: raw[key] for key in ("rank", "host", "threads", "calls", "regions")},
-            **{key: raw[key] for key in ("ticks", "ns", "uncounted")},
+            **{key: raw[key] for key in ("ranks", "ticks", "ns", "uncounted")},
             **{key: raw.get(key, 0) for key in ("events", "dropped", "cut_off")},
         )
     except (ValueError, LookupError, TypeError, ZeroDivisionError) as error:
