@@ -30,6 +30,7 @@ typedef struct { int32_t number, steps, warm; } Turn;
 typedef struct { int64_t calls, time, self; } Tally;
 typedef struct {
     char *name;
+    size_t length;
     int depth, outer, parent, entered;
     int64_t begin, inner;
     Tally step, outside;
@@ -37,7 +38,11 @@ typedef struct {
 
 typedef struct { char *data; size_t used, size; } Log;
 
-static Region *regions;
+/* Fixed in place, so that any thread can look a name up while another adds one. */
+#define SLOT_BITS 15
+static Region regions[MARKS_MAX_REGIONS];
+static int slots[1 << SLOT_BITS]; /* a region's number plus 1, by the hash of its name */
+
 static int region_count, current = -1;
 static int timing, recording, in_step, taking_turns, loops, out_of_memory;
 static int done_fd = -1, go_fd = -1;
@@ -82,16 +87,47 @@ static void append(Log *log, const void *item, size_t bytes)
 
 /* Regions */
 
-int marks_region(const char *name)
+static int is_named(int id, const char *name, size_t length)
 {
-    for (int id = 0; id < region_count; id++)
-        if (strcmp(regions[id].name, name) == 0) return id;
-    Region *grown = realloc(regions, (region_count + 1) * sizeof *regions);
-    if (!grown) return -1;
-    regions = grown;
-    regions[region_count] = (Region){.name = strdup(name), .parent = -1};
-    return regions[region_count].name ? region_count++ : -1;
+    return regions[id].length == length && !memcmp(regions[id].name, name, length);
 }
+
+/* The slot of this name, or the empty one where it belongs. */
+static int *slot_of(const char *name, size_t length)
+{
+    uint32_t hash = 5381;
+    for (size_t at = 0; at < length; at++) hash = 33 * hash + (unsigned char)name[at];
+    for (hash = (hash * 2654435769u) >> (32 - SLOT_BITS);; hash = (hash + 1) % (1 << SLOT_BITS)) {
+        int id = __atomic_load_n(&slots[hash], __ATOMIC_ACQUIRE) - 1;
+        if (id < 0 || is_named(id, name, length)) return &slots[hash];
+    }
+}
+
+static int add_region(const char *name, size_t length)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    int *slot = slot_of(name, length);
+    char *copy = *slot || region_count == MARKS_MAX_REGIONS ? NULL : strndup(name, length);
+    if (copy) {
+        regions[region_count] = (Region){.name = copy, .length = length, .parent = -1};
+        __atomic_store_n(slot, ++region_count, __ATOMIC_RELEASE);
+    }
+    int id = *slot - 1;
+    pthread_mutex_unlock(&lock);
+    return id;
+}
+
+int marks_find_region(const char *name, size_t length)
+{
+    /* Another thread may have just given the empty slot to another name. */
+    int id = __atomic_load_n(slot_of(name, length), __ATOMIC_ACQUIRE) - 1;
+    return id >= 0 && is_named(id, name, length) ? id : add_region(name, length);
+}
+
+int marks_region(const char *name) { return marks_find_region(name, strlen(name)); }
+const char *marks_name(int id) { return regions[id].name; }
+void marks_time_thread(int this_one) { owner = this_one ? pthread_self() : (pthread_t)0; }
 
 void marks_enter(int id)
 {
@@ -136,6 +172,7 @@ static void store_tally(int32_t number, int id, Tally *tally)
 /* Steps and turns */
 
 void marks_beat(void) { beat->count++; }
+int marks_in_loop(void) { return beat->in_loop; }
 int marks_takes_turns(void) { return taking_turns; }
 int marks_turn_is_over(void) { return taking_turns && turn.steps == 0; }
 
@@ -196,17 +233,21 @@ void marks_end_step(void)
     append(&steps, &step, sizeof step);
 }
 
+/* This arm keeps the baton until it exits, so its last turn cannot be compared. */
+static void disown_turn(void)
+{
+    for (size_t at = turn_start; taking_turns && at < steps.used; at += sizeof step) {
+        ((Step *)(steps.data + at))->counted = 0;
+        ((Step *)(steps.data + at))->turn = -1;
+    }
+}
+
 void marks_end_loop(void)
 {
     if (in_step) {
         step.counted = 0;
         marks_end_step();
-        /* This arm keeps the baton until it exits, so its last turn cannot be compared. */
-        if (taking_turns)
-            for (size_t at = turn_start; at < steps.used; at += sizeof step) {
-                ((Step *)(steps.data + at))->counted = 0;
-                ((Step *)(steps.data + at))->turn = -1;
-            }
+        disown_turn();
     }
     if (step_listener) step_listener(step.loop, 0, 0); /* a step that is not stored may be open */
     device_settle();
@@ -216,7 +257,31 @@ void marks_end_loop(void)
     beat->in_loop = 0;
 }
 
+void marks_abandon_step(void)
+{
+    in_step = 0;
+    for (int id = 0; id < region_count; id++) {
+        Tally *tally = &regions[id].step, *outside = &regions[id].outside;
+        *outside = (Tally){outside->calls + tally->calls, outside->time + tally->time,
+                           outside->self + tally->self};
+        *tally = (Tally){0};
+    }
+    disown_turn();
+    marks_end_loop();
+    if (loops == 1) summary.loop_end = step.begin;
+}
+
 /* The record */
+
+int marks_is_recording(void) { return recording; }
+
+/* A forked child is not the rank: it takes no turn and has nothing to say. */
+static void leave_to_parent(void)
+{
+    recording = taking_turns = 0;
+    go_fd = -1;
+    beat = &idle_beat;
+}
 
 static int open_with(const char *prefix, const char *suffix, int flags)
 {
@@ -236,6 +301,7 @@ int marks_open(void)
     void *shared = mmap(NULL, sizeof(Beat), PROT_READ | PROT_WRITE, MAP_SHARED, beat_fd, 0);
     close(beat_fd);
     if (shared == MAP_FAILED) return -1;
+    if (((Beat *)shared)->ended) { errno = EALREADY; return -1; }
     beat = shared;
     beat->pid = getpid();
 
@@ -248,6 +314,7 @@ int marks_open(void)
     listener = (marks_listener *)dlsym(RTLD_DEFAULT, MARKS_LISTENER);
     step_listener = (marks_step_listener *)dlsym(RTLD_DEFAULT, MARKS_STEP_LISTENER);
     timing = getenv("MPIPERF_TIMERS") != NULL;
+    pthread_atfork(NULL, NULL, leave_to_parent);
     recording = 1;
     return 0;
 }
@@ -263,7 +330,7 @@ static int save(const char *suffix, const void *data, size_t bytes)
 
 int marks_close(void)
 {
-    if (!recording || beat->pid != getpid()) return 0; /* a forked child has nothing to say */
+    if (!recording) return 0;
     if (beat->in_loop) marks_end_loop();
     recording = timing = 0;
     beat->ended = 1;

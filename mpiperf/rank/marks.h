@@ -2,6 +2,8 @@
 #ifndef MPIPERF_MARKS_H
 #define MPIPERF_MARKS_H
 
+#include <stddef.h>
+
 #define MARKS_MAX_REGIONS 10000
 
 #pragma GCC visibility push(hidden)
@@ -10,23 +12,31 @@
    Both return 0, or -1 with errno set. */
 int marks_open(void);
 int marks_close(void);
+int marks_is_recording(void);
 
-/* The number of the region with this name, which is added if it is new; -1 without memory. */
+/* The number of the region with this name, which is added if it is new; -1 past the limit.
+   Any thread may mark regions, but only one is timed: the one that opened, unless it is changed. */
 int marks_region(const char *name);
+int marks_find_region(const char *name, size_t length);
+const char *marks_name(int region);
+void marks_time_thread(int this_one);
 void marks_enter(int region);
 void marks_leave(int region);
 
 /* A loop is:  begin_loop, then for each step
                    if (turn_is_over) { barrier; wait(0); barrier; }  begin_step  ...  end_step
    and then    if (takes_turns) { barrier; wait(1); }  end_loop.
-   A loop that is left in mid-step calls end_loop alone. */
+   A loop that is left in mid-step calls end_loop alone; or abandon_step, which also forgets the
+   step and leaves its regions among those outside all steps. */
 void marks_begin_loop(void);
+int marks_in_loop(void);
 int marks_takes_turns(void);
 int marks_turn_is_over(void);
 int marks_wait(int loop_has_ended);
 void marks_begin_step(void);
 void marks_end_step(void);
 void marks_end_loop(void);
+void marks_abandon_step(void);
 
 /* Tell the supervisor that the rank is making progress outside a step loop. */
 void marks_beat(void);
