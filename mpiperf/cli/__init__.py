@@ -9,7 +9,11 @@ import typer
 from .. import __version__
 from ..errors import InputError, RunError
 from ..rank.job import announced_rank
+<<<<<<< Updated upstream
 from . import analyse, doctor, export, measure
+=======
+from . import analyse, doctor, include, measure
+>>>>>>> Stashed changes
 
 app = typer.Typer(
     help="Profiler overhead, ranks per node and run-time prediction for MPI programs.",
@@ -24,8 +28,12 @@ app.command()(measure.overhead)
 app.command()(measure.study)
 app.command()(analyse.show)
 app.command()(analyse.report)
+<<<<<<< Updated upstream
 app.command()(export.export)
 app.command()(export.compare)
+=======
+app.command()(include.include)
+>>>>>>> Stashed changes
 
 
 def _print_version(wanted: bool) -> None:

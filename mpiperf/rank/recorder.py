@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from ..apps import resolve
 from ..errors import InputError
-from . import _marks, world
+from . import _marks, compiled, world
 from .hang import ENDED, STACK_SIGNAL
 from .job import Job, rank_file, write_json
 
@@ -30,6 +30,8 @@ class Recorder:
         _marks.open()
         # Programs that this one starts are not ranks.
         del os.environ["MPIPERF_RECORD"]
+        # Compiled code that the program calls then marks on this same clock.
+        os.environ[compiled.MARKS_VARIABLE] = _marks.__file__
         atexit.register(self._finish)
         self._stack = rank_file(self.spool, self.rank, "stack").open("a")
         faulthandler.register(STACK_SIGNAL, self._stack, all_threads=False)
@@ -51,12 +53,8 @@ class Recorder:
             return
         size, library = mpi.COMM_WORLD.size, world.library(mpi)
         self.facts |= {"world_size": size, "mpi_library": library}
-        if size != self.job.ranks:
-            self.fail(
-                f"found a world size of {size}, not {self.job.ranks}: the launcher "
-                f"({self.job.launcher}) does not match the MPI library ({library}). "
-                "Use that library's own launcher."
-            )
+        if fault := compiled.wrong_world(self.job, self.facts):
+            self.fail(fault)
 
     def add_table(self, name: str, columns: Mapping[str, Any]) -> None:
         """Store further measurements of this rank, as columns of equal length."""

@@ -13,7 +13,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import cores, processes
+from . import compiled, cores, processes
 from .hang import Hung, Watchdog
 from .job import RANK, Job, announced_rank, rank_file, write_json
 from .link import Baton, Link
@@ -103,6 +103,7 @@ def supervise(spool: Path, job: Job, rank: int, argv: Sequence[str], env: Mappin
     env = {
         **os.environ,
         **env,
+        **compiled.environment(job),
         "MPIPERF_RECORD": str(spool / f"rank-{rank}"),
         "MPIPERF_LINK": str(link.prefix),
         **({"MPIPERF_TURNS": "1"} if baton else {}),
@@ -121,7 +122,8 @@ def supervise(spool: Path, job: Job, rank: int, argv: Sequence[str], env: Mappin
             "end_ns": child.end_ns,
             "memory_bytes": child.memory_bytes,
         }
-        fault = _fault(child.status)
+        facts |= compiled.world_facts(spool, rank)
+        fault = compiled.wrong_world(job, facts) or _fault(child.status)
         if not fault and link.beat().pid and not link.beat().ended:
             fault = "exited early, without shutting down."
     except Hung as hang:
