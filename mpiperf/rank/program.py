@@ -62,3 +62,7 @@ def _run_app(recorder: Recorder) -> None:
     recorder.facts["choices"] = dict(solver.choices)
     for name, columns in solver.tables().items():
         recorder.add_table(name, columns)
+    if "coupling" in job.options:
+        from .coupling import measure
+
+        measure(recorder, solver, job.options["coupling"])

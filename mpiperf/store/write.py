@@ -44,12 +44,13 @@ def _rank_row(record: Record, timed: bool) -> tuple[Any, ...]:
     facts = record.facts
     wall_s = startup_s = shutdown_s = np.nan
     asleep_s = facts.get("asleep_s", 0.0)
+    aside_s = facts.get("aside_s", 0.0)  # further measurements, made after the steps
     if timed:
-        wall_s = (facts["end_ns"] - facts["begin_ns"]) * _NS - asleep_s
+        wall_s = (facts["end_ns"] - facts["begin_ns"]) * _NS - asleep_s - aside_s
         # Sleep hides what a launch costs, so turns state neither start-up nor shutdown.
         if not asleep_s and len(steps := record.steps()):
             startup_s = (steps["end"][0] - facts["begin_ns"]) * _NS
-            shutdown_s = (facts["end_ns"] - facts["loop_end_ns"]) * _NS
+            shutdown_s = (facts["end_ns"] - facts["loop_end_ns"]) * _NS - aside_s
     return (
         facts["host"],
         ",".join(map(str, facts["cores"])),

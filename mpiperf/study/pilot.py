@@ -16,6 +16,7 @@ import numpy as np
 from ..profilers import arms
 from ..rank.device_record import why_exclusive
 from ..rank.job import write_json
+from . import coupling
 from .folder import Folder
 from .outcome import Outcome, launch
 from .plan import Case, Study
@@ -71,11 +72,12 @@ def fly(study: Study, case: Case, folder: Folder) -> Pilot | Outcome:
     block = folder.unfinished(case, "pilot")
     is_app = study.target.kind == "app"
     short = min(case.params["steps"], _APP_STEPS if study.compares else 1) if is_app else 0
-    brief = Pilot(short).applied_to(study, case)
+    brief = coupling.for_pilot(Pilot(short).applied_to(study, case))
     (outcome,) = launch(
         [Trial.in_block(study, brief, arms.Arm(study.arms[0].name), block, folder.tuning)]
     )
     if outcome.failure:
+        coupling.refuse_if_circular(outcome.failure)
         return replace(outcome, trial=replace(outcome.trial, case=case))
 
     pilot = Pilot()
@@ -98,7 +100,7 @@ def _measure(study: Study, case: Case, outcome: Outcome) -> Pilot:
     pilot = Pilot(len(steps), step_s, exclusive=exclusive)
     if study.target.kind != "app":
         return pilot
-    if "steps" in study.spec.params:
+    if any("steps" in swept for _, swept in study.spec.sweeps):
         return replace(pilot, steps=case.params["steps"])
     least = 1 + MIN_TURNS * (3 if pilot.warm else 1)
     return replace(pilot, steps=min(_MAX_STEPS, max(least, math.ceil(_RUN_S / step_s))))

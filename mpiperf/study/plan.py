@@ -18,7 +18,7 @@ from ..launch.layout import Layout, memory_here
 from ..launch.library import Mpi, of_executable
 from ..profilers.arms import Arm, find_arm
 from ..store.format import BASELINE, SECOND_BASELINE
-from . import sweep
+from . import coupling, sweep
 from . import target as targets
 from .spec import DEFAULT_BLOCKS, Spec
 
@@ -112,12 +112,17 @@ def plan(
 ) -> Study:
     """`launched` says that someone else's launcher has already placed the ranks."""
     home = home.resolve()
-    target = (
-        targets.find_app(spec.app, home) if spec.app else targets.find_command(spec.command, home)
-    )
+    programs = [
+        (targets.find_app(app, home) if app else targets.find_command(spec.command, home), swept)
+        for app, swept in spec.sweeps
+    ]
+    target = programs[0][0]  # several are all apps, and so of one kind and one MPI
     arms = [find_arm(name, spec.tool_tables) for name in spec.profilers or ["timers"]]
     if spec.profilers:
         arms = [Arm(BASELINE), *arms, Arm(SECOND_BASELINE)]
+    elif spec.coupling:
+        counting = find_arm("timers+mpi", spec.tool_tables)
+        arms = arms if counting.why_unavailable(target.mpi(), True) else [counting]
     _check_size(spec, len(arms))
     sweep.check(spec, target.kind)
 
@@ -130,10 +135,15 @@ def plan(
     skipped = [slot.reason for slot in slots if not slot.layout]
 
     cases: list[Case] = []
-    sweeps = [list(dict.fromkeys(values)) for values in spec.params.values()]
-    for number, values in enumerate(product(*sweeps)):
-        series = _Series(number, target, dict(zip(spec.params, values, strict=True)))
-        cases += _cases(spec, home, allocation, series, slots, skipped)
+    problems = (
+        (program, dict(zip(swept, values, strict=True)))
+        for program, swept in programs
+        for values in product(*map(dict.fromkeys, swept.values()))
+    )
+    for number, problem in enumerate(problems):
+        cases += _cases(spec, home, allocation, _Series(number, *problem), slots, skipped)
+    if spec.coupling:
+        cases = coupling.with_options(spec.coupling, cases)
     skipped = list(dict.fromkeys(skipped))
     study = Study(
         spec, home, target, target.mpi(), tuple(cases), tuple(arms), tuple(skipped), allocation
@@ -151,8 +161,9 @@ def planned_runs(spec: Spec, cases: int, arms: int) -> int:
 
 def _check_size(spec: Spec, arms: int) -> None:
     sweeps: list[Sequence[Any]] = [sweep.swept(spec, key) for key in sweep.SIZES]
-    sweeps += [spec.threads, spec.binding, *spec.params.values()]
-    runs = planned_runs(spec, math.prod(map(len, sweeps)), arms)
+    sweeps += [spec.threads, spec.binding]
+    problems = sum(math.prod(map(len, swept.values())) for _, swept in spec.sweeps)
+    runs = planned_runs(spec, problems * math.prod(map(len, sweeps)), arms)
     if runs > MAX_RUNS:
         raise InputError(
             f"the study has {runs:,} runs, and the limit is {MAX_RUNS:,}: "

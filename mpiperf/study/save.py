@@ -43,7 +43,7 @@ def _meta(outcome: Outcome, verdict: Verdict) -> dict[str, Any]:
         "case": case.number,
         "block": 0,
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "target": study.target.name,
+        "target": case.target.name,
         "params": dict(case.params),
         "points": case.points,
         "options": dict(case.options),

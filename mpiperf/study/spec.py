@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ..errors import InputError, unknown
 from ..store.format import BASELINE, SECOND_BASELINE
+from .coupling import CouplingTable
 
 DEFAULT_BLOCKS = 10
 
@@ -72,10 +73,10 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    app: str = ""
+    app: str | list[str] = ""
     command: Words = []
     inputs: Annotated[list[str], BeforeValidator(_listed)] = []
-    params: dict[str, Values] = {}
+    params: dict[str, Values | dict[str, Values]] = {}  # a table holds one app's own
 
     ranks: Counts = [1]
     nodes: Counts | None = None
@@ -92,6 +93,8 @@ class Spec(BaseModel):
     profilers: Annotated[list[str], BeforeValidator(_names)] = []
     profiler: dict[ToolName, Annotated[ToolTable, BeforeValidator(_lower_keys)]] = {}
 
+    coupling: Annotated[CouplingTable | None, BeforeValidator(_lower_keys)] = None
+
     blocks: Count | None = None
     precision: Positive | None = None
     budget: Positive | None = None
@@ -99,6 +102,13 @@ class Spec(BaseModel):
     fail_above: Annotated[float, Field(allow_inf_nan=False)] | None = None
     timeout: Positive | None = None
     seed: int | None = None
+
+    @property
+    def sweeps(self) -> list[tuple[str, dict[str, list[Any]]]]:
+        """Each app with its parameters' values; for a command, the app is ""."""
+        shared = {name: value for name, value in self.params.items() if isinstance(value, list)}
+        own = {name: value for name, value in self.params.items() if isinstance(value, dict)}
+        return [(app, shared | own.get(app, {})) for app in dict.fromkeys(_listed(self.app or ""))]
 
     @property
     def tool_tables(self) -> dict[str, dict[str, Any]]:
@@ -118,6 +128,14 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
         raise InputError(f"{key!r} is a key of the study, not a parameter: put it above [params].")
     if bool(spec.app) == bool(spec.command):
         raise InputError('give either app = "NAME" or command = [...], and not both.')
+    for name, value in spec.params.items():
+        if isinstance(value, dict) and name not in _listed(spec.app):
+            raise unknown("app in [params.APP]", name, _listed(spec.app or []))
+    if spec.coupling and (spec.command or spec.profilers):
+        raise InputError(
+            "[coupling] loops the kernels of an app, under no profiler: give app = "
+            '"NAME" or "file.py:app", and leave out command and profilers.'
+        )
     if len(set(spec.profilers)) < len(spec.profilers):
         raise InputError(f"profilers = {spec.profilers} names one twice: name each once.")
     if reserved := {BASELINE, SECOND_BASELINE} & {*spec.profilers, *spec.profiler}:
