@@ -1,0 +1,73 @@
+"""The overhead model on studies with a planted answer."""
+
+import numpy as np
+import pytest
+from synthetic import forge
+
+import mpiperf
+from mpiperf import analysis
+from mpiperf.models.overhead import gate
+from mpiperf.report import document
+
+STEPS = 100
+
+
+def study(folder, costs, blocks=6, noise=0.002, by_launches=None):
+    """Each block's machine has its own speed. `costs` maps an arm to its step's scale."""
+    rng = np.random.default_rng(3)
+    arms = {"baseline": 1.0, **costs, "baseline-2": costs.get("baseline-2", 1.0)}
+    for block in range(blocks + 3):
+        speed, by_turns = rng.uniform(0.5, 2), block < blocks
+        for arm, scale in (arms if by_turns else arms | (by_launches or {})).items():
+            step_s = 0.01 * speed * np.broadcast_to(scale, STEPS) * (1 + noise * rng.normal())
+            forge(
+                folder / f"block-{block}" / f"{arm}.h5",
+                [step_s[:, None], 0.5 * step_s[:, None]],
+                ["work"],
+                turn_steps=5 * by_turns,
+                startup_s=0.5 + 0.25 * (arm == "slow"),
+                study="planted",
+                block=block,
+                profiler=arm,
+                compared=list(arms)[1:],
+            )
+    results = mpiperf.load(folder)
+    return results, analysis.overhead(results).set_index("profiler", drop=False)
+
+
+def test_planted_costs_are_recovered_apart_from_drift_and_from_each_other(tmp_path):
+    rare, warm = np.ones(STEPS), np.ones(STEPS)
+    rare[42], warm[::5] = 9, 2
+    results, table = study(tmp_path, {"slow": 1.03, "free": 1.0, "rare": rare, "cold": warm})
+
+    slow = table.loc["slow"]
+    assert slow["ci_low"] < 3 < slow["ci_high"]
+    assert slow["startup_s"] == pytest.approx(0.25, abs=0.002)
+    assert slow["shutdown_s"] == pytest.approx(0)
+    loop_s = slow["run_s"] - 0.6
+    assert slow["total_percent"] == pytest.approx((3 * loop_s + 25) / slow["run_s"], abs=0.3)
+
+    # One step in the 80 that count is 8 steps longer: the total sees it and the median does not.
+    assert table.loc["rare", "percent"] == pytest.approx(10, abs=0.3)
+    assert table.loc["rare", "median_percent"] == pytest.approx(0, abs=0.3)
+    assert table.loc["cold", "percent"] == pytest.approx(0, abs=0.3)
+    assert table.loc["cold", "warm_excess_s"] > 0.005
+
+    findings = "\n".join(document.build(results)[0].findings)
+    assert "free costs below 0." in findings and "slow costs +" in findings
+    assert [reason.split()[0] for reason in gate(table, 2)] == ["slow", "rare"]
+    assert [reason.split()[0] for reason in gate(table, 3)] == ["rare"]
+
+
+def test_baselines_that_differ_and_turns_that_disagree_with_launches_are_warned_of(tmp_path):
+    _, table = study(tmp_path, {"hides": 1.0, "baseline-2": 1.02}, by_launches={"hides": 1.2})
+
+    assert any("baselines differ" in text for text in table.loc["baseline-2", "warnings"])
+    assert any("disagree with whole launches" in text for text in table.loc["hides", "warnings"])
+
+
+def test_one_block_gives_no_number_and_fails_the_gate(tmp_path):
+    _, table = study(tmp_path, {"tool": 1.5}, blocks=1)
+
+    assert table.loc["tool", "status"] == "invalid" and np.isnan(table.loc["tool", "percent"])
+    assert gate(table, 100) == ["tool has no number (invalid)"]

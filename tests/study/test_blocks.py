@@ -1,0 +1,73 @@
+"""The driver's decisions, played out on planted runs."""
+
+import numpy as np
+import pytest
+from synthetic import forge
+
+from mpiperf import analysis
+from mpiperf.models.intervals import PILOT_BLOCKS
+from mpiperf.store.read import digest
+from mpiperf.store.results import tabulate
+from mpiperf.study.blocks import History, next_block
+from mpiperf.study.pilot import Pilot
+from mpiperf.study.plan import plan
+from mpiperf.study.spec import check_spec
+
+
+def play(folder, noise=0.0, memory_bytes=10**12, **keys):
+    """The blocks that a study asks for, and their results. Each rank takes 10**8 bytes."""
+    study = plan(check_spec({"command": ["true"], "profilers": ["timers"]} | keys), folder)
+    rng, digests, blocks = np.random.default_rng(0), [], []
+    history = History(study, study.cases[0], Pilot(50, 0.01), digests, memory_bytes)
+    while block := next_block(history):
+        for arm in block.arms:
+            path = forge(
+                folder / f"{len(blocks)}-{arm.name}.h5",
+                [np.full((50, 1), 0.01 * (1 + noise * rng.normal()))],
+                ["work"],
+                turn_steps=5 * (block.method == "turns"),
+                study="played",
+                block=len(blocks),
+                profiler=arm.name,
+                compared=[arm.name for arm in study.arms[1:]],
+                why_launches=block.why_launches[arm.name],
+                pilot_blocks=PILOT_BLOCKS * ("precision" in keys),
+            )
+            digests.append(digest(path))
+        blocks.append((block.method, [arm.name for arm in block.arms]))
+    return blocks, analysis.overhead(tabulate(digests)).set_index("profiler")
+
+
+@pytest.mark.parametrize(("noise", "least", "most"), [(0.001, 8, 8), (0.012, 10, 40)])
+def test_a_pilot_of_eight_blocks_fixes_the_count_for_a_precision(tmp_path, noise, least, most):
+    _, table = play(tmp_path, noise, precision=1)
+
+    row = table.loc["timers"]
+    assert least <= row["blocks"] <= most
+    assert (row["ci_high"] - row["ci_low"]) / 2 <= 1.02
+
+
+def test_arms_that_do_not_fit_together_take_turns_in_groups_each_with_a_baseline(tmp_path):
+    tools = ["timers", "cprofile", "timers+cprofile"]
+    blocks, table = play(tmp_path, memory_bytes=4 * 10**8, profilers=tools, blocks=3)
+
+    groups = [arms for method, arms in blocks if method == "turns"]
+    assert all(len(arms) <= 3 and arms[0] == "baseline" for arms in groups)
+    assert set(table["method"]) == {"turns"} and set(table.loc[tools, "blocks"]) == {3}
+
+
+def test_with_room_for_only_one_run_whole_launches_serve(tmp_path):
+    _, table = play(tmp_path, memory_bytes=2 * 10**8, blocks=3)
+
+    assert table.loc["timers", "blocks"] == 3
+    assert "do not fit in memory" in table.loc["timers", "reason"]
+
+
+def test_a_budget_ends_a_real_study_and_a_gate_fails_it(cli):
+    cli.write("program.py", "")
+    command = ["overhead", "--budget", 3, "--json", "-o", "out", "program.py"]
+    cli(*command, status=None)
+    spent = cli.show("out")["cases"][0]["runs"]
+    done = cli(*command, "--fail-above", -100, status=1)
+
+    assert 3 <= spent < 1000 and done.stdout.startswith("{") and "mpiperf: timers" in done.stderr

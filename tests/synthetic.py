@@ -1,0 +1,55 @@
+"""Run files with planted times, made by the real writer from a made-up spool."""
+
+import json
+import tempfile
+import uuid
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from mpiperf.rank import record
+from mpiperf.rank.job import rank_file
+from mpiperf.store.write import write_run
+
+DATA = Path(__file__).parent / "data" / "format-1"
+
+with h5py.File(DATA / "run.h5") as _file:
+    _META = json.loads(_file["meta"][()])
+
+
+def forge(path, times, kernels, turn_steps=0, startup_s=0.5, **meta):
+    """`times` gives each rank's seconds as [step, kernel]. Turns begin with one warm step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as spool:
+        records = [
+            _rank(Path(spool), rank, np.asarray(own), kernels, turn_steps, startup_s)
+            for rank, own in enumerate(times)
+        ]
+        run = uuid.uuid4().hex
+        layout = {"ranks": len(records), "ranks_per_node": len(records)}
+        method = "turns" if turn_steps else "launches"
+        identity = {"run": run, "study": run, "method": method, "notes": [], "choices": {}}
+        write_run(path, _META | layout | identity | meta, records, [])
+    return path
+
+
+def _rank(spool, rank, seconds, kernels, turn_steps, startup_s):
+    times, count = np.rint(seconds * 1e9).astype(int), len(seconds)
+    steps = np.zeros(count, record._STEP)
+    steps["end"] = int(startup_s * 1e9) + times.sum(axis=1).cumsum()
+    steps["begin"] = steps["end"] - times.sum(axis=1)
+    steps["turn"] = np.arange(count) // turn_steps if turn_steps else -1
+    steps["counted"] = np.arange(count) % (turn_steps or count) > 0
+
+    samples = np.zeros(times.size, record._SAMPLE)
+    samples["step"], samples["region"] = np.indices(times.shape).reshape(2, -1)
+    samples["calls"], samples["time"], samples["self"] = 1, times.ravel(), times.ravel()
+
+    steps.tofile(rank_file(spool, rank, "steps"))
+    samples.tofile(rank_file(spool, rank, "samples"))
+    rank_file(spool, rank, "names").write_text("".join(f"-1\0{name}\0" for name in kernels))
+    end = int(steps["end"][-1])
+    facts = {"host": "node1", "cores": [rank], "begin_ns": 0, "end_ns": end + 10**8}
+    marks = {"loop_begin_ns": int(steps["begin"][0]), "loop_end_ns": end, "memory_bytes": 10**8}
+    return record.Record(spool, rank, facts | marks | {"asleep_s": 1e-3 * bool(turn_steps)})
