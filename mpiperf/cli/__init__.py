@@ -10,9 +10,9 @@ from .. import __version__
 from ..errors import InputError, RunError
 from ..rank.job import announced_rank
 <<<<<<< Updated upstream
-from . import analyse, doctor, export, measure
+from . import analyse, doctor, export, measure, submit
 =======
-from . import analyse, doctor, include, measure
+from . import analyse, doctor, include, measure, submit
 >>>>>>> Stashed changes
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ app.command()(doctor.doctor)
 app.command()(measure.run)
 app.command()(measure.overhead)
 app.command()(measure.study)
+app.command()(submit.submit)
 app.command()(analyse.show)
 app.command()(analyse.report)
 <<<<<<< Updated upstream

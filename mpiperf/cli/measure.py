@@ -135,13 +135,15 @@ def study(
     as_json: Json = False,
 ) -> None:
     """Run every case of a study file."""
+    from ..study.dry_run import rehearse
     from ..study.plan import plan
     from ..study.spec import find_study_file, read_spec
 
     file = find_study_file(file)
     spec = read_spec(file)
     spec = spec.model_copy(update={"oversubscribe": oversubscribe or spec.oversubscribe})
-    _conduct(plan(spec, file.parent), output, dry_run, retry, as_json)
+    planned = rehearse(spec, file.parent) if dry_run else plan(spec, file.parent)
+    _conduct(planned, output, dry_run, retry, as_json)
 
 
 def _conduct(planned: "Study", folder: Path, dry_run: bool, retry: bool, as_json: bool) -> None:

@@ -64,7 +64,7 @@ class History:
     def resident_arms(self) -> int:
         """How many arms fit in a node's memory at once."""
         sizes = [run["memory_bytes"] for run in self.runs if run["memory_bytes"] > 0]
-        each = max(sizes, default=1) * self.case.layout.ranks_per_node
+        each = max(sizes, default=1) * self.case.layout.ranks_per_host
         return min(MAX_ARMS, int(_USABLE_MEMORY * self.memory_bytes / each))
 
     def why_launches(self, arm: Arm) -> str:

@@ -13,6 +13,7 @@ from ..rank.job import Turns
 from ..store.format import BASELINE, VALID
 from ..store.read import Digest, Unreadable, digest
 from ..store.results import run_files
+from . import explain
 from . import pilot as pilots
 from .blocks import Block, History, next_block
 from .folder import Folder, claim
@@ -21,6 +22,7 @@ from .plan import Case, Study
 from .save import save
 from .trial import Trial
 from .validity import judge
+from .walltime import OutOfTime, WallTime
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,10 @@ def drive(study: Study, path: Path, tell: Callable[[Progress], None], retry: boo
     """Run or resume a study. With `retry`, arms that were given up get another chance."""
     study.launcher  # noqa: B018  (a missing launcher is refused before a folder is made)
     with claim(path, study) as folder:
-        _Driver(study, folder, tell, retry).run()
+        try:
+            _Driver(study, folder, tell, retry).run()
+        except OutOfTime as stop:
+            tell(Progress("", 0, 0, None, [str(stop)]))
 
 
 class _Driver:
@@ -58,7 +63,7 @@ class _Driver:
         self, study: Study, folder: Folder, tell: Callable[[Progress], None], retry: bool
     ) -> None:
         self.study, self.folder, self.tell = study, folder, tell
-        self.memory_bytes = memory_here()
+        self.memory_bytes, self.wall_time = memory_here(), WallTime()
         self.tracks = [self._resume(case, retry) for case in study.cases]
         runs = [found.run for track in self.tracks for found in track.digests]
         spent = {(run["case"], run["block"]): run["block_s"] for run in runs}
@@ -101,6 +106,8 @@ class _Driver:
         if block is None or not self._has_time(track, block):
             track.left = 0
             return False
+        known = track.block_s.values() or [s for t in self.tracks for s in t.block_s.values()]
+        self.wall_time.check(max(known, default=0.0))
         began = time.monotonic()
         if track.pilot is None:
             self._report(f"case {track.case.number}: pilot launch")
@@ -168,7 +175,8 @@ class _Driver:
 
         unfinished.mkdir(parents=True, exist_ok=True)
         verdicts = [judge(outcome, baseline, mpi_calls) for outcome in outcomes]
-        for outcome, verdict in zip(outcomes, verdicts, strict=True):
+        for outcome, judged in zip(outcomes, verdicts, strict=True):
+            verdict = explain.extended(judged, outcome.trial, self.folder, track.digests)
             name = outcome.trial.arm.name
             why = block.why_launches.get(name, "") if track.pilot else ""
             save(unfinished / f"{name}.h5", outcome, verdict, place | {"why_launches": why})
