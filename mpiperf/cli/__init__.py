@@ -9,11 +9,7 @@ import typer
 from .. import __version__
 from ..errors import InputError, RunError
 from ..rank.job import announced_rank
-<<<<<<< Updated upstream
-from . import analyse, doctor, export, measure, submit
-=======
-from . import analyse, doctor, include, measure, submit
->>>>>>> Stashed changes
+from . import analyse, doctor, export, include, measure, submit
 
 app = typer.Typer(
     help="Profiler overhead, ranks per node and run-time prediction for MPI programs.",
@@ -29,12 +25,9 @@ app.command()(measure.study)
 app.command()(submit.submit)
 app.command()(analyse.show)
 app.command()(analyse.report)
-<<<<<<< Updated upstream
 app.command()(export.export)
 app.command()(export.compare)
-=======
 app.command()(include.include)
->>>>>>> Stashed changes
 
 
 def _print_version(wanted: bool) -> None:
