@@ -158,7 +158,7 @@ class _Bench:
         calls = list(loop.chain) * passes
         self.exceptions.take()
         self._start([*loop.lead, *loop.chain])
-        wait()
+        _marks.wait_for_device()
         self.comm.Barrier()
         return _timed(calls), not self.exceptions.take() & self.unusual & LOST
 
@@ -167,15 +167,11 @@ class _Bench:
         return touched_bytes(lambda: _timed(loop.chain))
 
 
-def wait() -> None:
-    pass
-
-
 def _timed(calls: Sequence[Kernel]) -> float:
     """The one clock. On a GPU it runs from an idle device to an idle device."""
-    wait()
+    _marks.wait_for_device()
     began = time.perf_counter()
     for kernel in calls:
         kernel()
-    wait()
+    _marks.wait_for_device()
     return time.perf_counter() - began

@@ -3,6 +3,7 @@
 import math
 import mmap
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 _CLEAR = Path("/proc/self/clear_refs")
@@ -12,8 +13,13 @@ _FLUSH_BYTES = 64 * mmap.PAGESIZE
 
 def touched_bytes(work: Callable[[], object]) -> float:
     """Run `work` once. Good to about 0.1 MB, or a huge page an array; NaN if Linux won't say."""
-    idle = _referenced(lambda: None)
-    return float(max(_referenced(work) - idle, 0))
+    return float(max(_referenced(work) - _idle_bytes(), 0))
+
+
+@cache
+def _idle_bytes() -> float:
+    """What the counting itself touches."""
+    return min(_referenced(lambda: None) for _ in range(3))
 
 
 def _referenced(work: Callable[[], object]) -> float:
