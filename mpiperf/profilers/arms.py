@@ -1,7 +1,9 @@
 """From a name such as "timers+mpi" to the tools that make up an arm."""
 
+import os
+import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,12 @@ from typing import Any
 from ..errors import InputError, unknown
 from ..launch.library import Mpi
 from .declared import Declared
+from .external import External, Interposer
 from .interface import Command, Profiler, Unavailable
+from .timers import Timers
+
+_WITH_TIMERS = "Its arm runs the timers too, and its overhead includes theirs."
+_KINDS = {bool: "true or false", str: "text", list: "a list of words"}
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,7 @@ class Arm:
     name: str
     tools: tuple[Profiler, ...] = ()
     command: tuple[str, ...] = ()  # an instrumented build that replaces the study's command
+    notes: tuple[str, ...] = ()
 
     @property
     def background(self) -> bool:
@@ -33,40 +41,82 @@ class Arm:
     def wrap(self, command: Command, mpi: Mpi, output: Path) -> Command:
         for tool in self.tools:
             command = tool.wrap(command, mpi, output)
-        return command
+        return replace(command, notes=(*command.notes, *self.notes))
 
 
 def installed() -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group="mpiperf.profilers")}
 
 
-def find_arm(name: str, tables: Mapping[str, Mapping[str, Any]]) -> Arm:
-    """The arm of this name, given the study file's `[profiler.NAME]` tables."""
+def find_arm(name: str, tables: Mapping[str, Mapping[str, Any]], home: Path = Path()) -> Arm:
+    """The arm of this name, given the `[profiler.NAME]` tables of a study file in `home`."""
     parts = name.split("+")
     if len(set(parts)) < len(parts):
         raise InputError(f"profiler {name!r} names one tool twice: name each once.")
-    tools = [tool for part in parts for tool in _tools(part, tables)]
+    tools = [tool for part in parts for tool in _tools(part, tables, home)]
     commands = [tables[part]["command"] for part in parts if "command" in tables.get(part, {})]
     if len(commands) > 1:
         raise InputError(f"profiler {name!r} joins two tools that each replace the command.")
-    return Arm(name, tuple(tools), tuple(commands[0]) if commands else ())
+    if sum(isinstance(tool, Interposer) for tool in tools) > 1:
+        raise InputError(
+            f"profiler {name!r} joins two tools that intercept MPI, and only one would see the "
+            "calls: give each its own arm."
+        )
+    notes: tuple[str, ...] = ()
+    asked = any(tables.get(part, {}).get("timers") for part in parts)
+    if asked and not any(isinstance(tool, Timers) for tool in tools):
+        tools, notes = [*_tools("timers", tables, home), *tools], (_WITH_TIMERS,)
+    return Arm(name, tuple(tools), tuple(commands[0]) if commands else (), notes)
 
 
-def _tools(name: str, tables: Mapping[str, Mapping[str, Any]]) -> list[Profiler]:
+def _tools(name: str, tables: Mapping[str, Mapping[str, Any]], home: Path) -> list[Profiler]:
     built_in = installed()
     table = dict(tables.get(name, {}))
     table.pop("command", None)
+    _option(name, "timers", table.pop("timers", False), False, home)
     declared = {key: table.pop(key) for key in Declared.defaults if key in table}
 
     # `tool = "mpip"` makes the table a variant of a built-in back end.
     base = table.pop("tool", name if name in built_in or name not in tables else None)
     if base is not None and base not in built_in:
         raise unknown("profiler", base, {*built_in, *tables})
-    backend = Declared if base is None else built_in[base].load()
+    backend = Declared if base is None else _load(built_in[base])
     for key in table.keys() - backend.defaults.keys():
-        known = {*backend.defaults, *Declared.defaults, "command", "tool"}
+        known = {*backend.defaults, *Declared.defaults, "command", "timers", "tool"}
         raise unknown(f"key in [profiler.{name}]", key, known)
 
     if base is None:
         return [Declared(declared)]
-    return [backend(table), *([Declared(declared, extends_built_in=True)] if declared else [])]
+    if issubclass(backend, External):
+        table = {k: _option(name, k, v, backend.defaults[k], home) for k, v in table.items()}
+    # Variables come first, so that a back end can add to one (MPIP) and keep its own output.
+    before = [Declared({"env": declared.pop("env")}, True)] if "env" in declared else []
+    return [*before, backend(table), *([Declared(declared, True)] if declared else [])]
+
+
+def _load(point: EntryPoint) -> type[Profiler]:
+    try:
+        backend: type[Profiler] = point.load()
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"the profiler {point.name} ({point.value}) cannot be loaded: {error}. "
+            "Reinstall the package that provides it."
+        ) from None
+    return backend
+
+
+def _option(name: str, key: str, value: Any, default: Any, home: Path) -> Any:
+    """An option's value, of its default's kind. A list may be typed as one line."""
+    problem = f"[profiler.{name}] has {key} = {value!r}"
+    if isinstance(default, list) and isinstance(value, str):
+        try:
+            return shlex.split(value)
+        except ValueError as error:
+            raise InputError(f"{problem}: {str(error).lower()}.") from None
+    if not isinstance(value, type(default)):
+        raise InputError(f"{problem}: give {_KINDS[type(default)]}.")
+    if isinstance(value, list):
+        return [str(word) for word in value]
+    if key.endswith("path") and value:
+        return str((home / os.path.expanduser(os.path.expandvars(value))).absolute())  # noqa: PTH111  (an unknown user is no error)
+    return value

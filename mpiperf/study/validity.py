@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..launch.layout import misplacement, shared_cores
+from ..profilers import counts
 from ..profilers.declared import Declared
 from ..profilers.interface import NoProfile, Profile, Profiler
+from ..profilers.pmpi import forward
 from ..profilers.timers import Timers
 from .outcome import Outcome
+from .trial import Trial
 
 PASSED = "passed"
 NOT_CHECKED = "not checked"
@@ -52,36 +55,46 @@ def judge(
         "steps": _alike(outcome),
         "answer": _same_answer(outcome, baseline),
         "attached": PASSED if trial.arm.tools else NOT_CHECKED,
+        "call_counts": NOT_CHECKED,
     }
 
     files = _tool_files(outcome, baseline)
-    profiles, unverified = [], ""
+    profiles, unverified, notes = [], "", [*trial.command.notes]
     for tool in trial.arm.tools:
         try:
-            profiles.append(_evidence(tool, outcome, files))
+            profiles.append(_read(tool, trial.output))
+            _require_evidence(tool, profiles[-1], outcome, files)
         except NoProfile as problem:
             checks["attached"] = f"no profile: {problem}"
             break
         except _NoEvidence as gap:
-            checks["attached"], unverified = NOT_CHECKED, str(gap)
+            # Timers with nothing to time say nothing of the tool that shares their arm.
+            if not isinstance(tool, Timers) or len(trial.arm.tools) == 1:
+                checks["attached"] = NOT_CHECKED
+                unverified = str(gap) if trial.study.compares else ""
+        notes += profiles[-1].notes
+        if tool.counts_mpi:
+            finding = _calls(tool, profiles[-1], trial, mpi_calls)
+            checks["call_counts"] = finding.wrong or (PASSED if finding.agreed else NOT_CHECKED)
+            notes += finding.notes
+            if finding.wrong or finding.doubt:
+                checks["attached"], unverified = NOT_CHECKED, finding.doubt
 
-    notes = [*trial.command.notes, *(n for p in profiles for n in p.notes), *_notes(outcome)]
+    notes += _notes(outcome)
     if wrong := [result for result in checks.values() if result not in (PASSED, NOT_CHECKED)]:
         return Verdict("invalid", "; ".join(wrong), checks, notes)
-    status, reason = (
-        ("unverified", unverified) if unverified and trial.study.compares else ("ok", "")
-    )
-    return Verdict(status, reason, checks, notes, profiles, sum(f.stat().st_size for f in files))
+    status, size = "unverified" if unverified else "ok", sum(f.stat().st_size for f in files)
+    return Verdict(status, unverified, checks, notes, profiles, size)
 
 
 def _alike(outcome: Outcome) -> str:
-    counts = [len(record.steps()) for record in outcome.records]
-    if len(set(counts)) > 1:
+    taken = [len(record.steps()) for record in outcome.records]
+    if len(set(taken)) > 1:
         return (
-            f"rank {counts.index(min(counts))} took {min(counts)} steps and rank "
-            f"{counts.index(max(counts))} took {max(counts)}: all ranks must iterate alike"
+            f"rank {taken.index(min(taken))} took {min(taken)} steps and rank "
+            f"{taken.index(max(taken))} took {max(taken)}: all ranks must iterate alike"
         )
-    return PASSED if counts[0] else NOT_CHECKED
+    return PASSED if taken[0] else NOT_CHECKED
 
 
 def _same_answer(outcome: Outcome, baseline: Outcome | None) -> str:
@@ -101,9 +114,18 @@ def _tool_files(outcome: Outcome, baseline: Outcome | None) -> list[Path]:
     return sorted(outcome.files - {outcome.trial.folder / name for name in own})
 
 
-def _evidence(tool: Profiler, outcome: Outcome, files: Sequence[Path]) -> Profile:
-    trial = outcome.trial
-    profile = tool.read(trial.output)
+def _read(tool: Profiler, output: Path) -> Profile:
+    try:
+        return tool.read(output)
+    except NoProfile:
+        raise
+    except Exception as error:  # a plug-in's reader must not end the other tools' study
+        raise NoProfile(f"its reader raised {error!r}") from error
+
+
+def _require_evidence(
+    tool: Profiler, profile: Profile, outcome: Outcome, files: Sequence[Path]
+) -> None:
     if isinstance(tool, Timers):
         if not any(len(record.samples()) for record in outcome.records):
             raise _NoEvidence("the program marks no region, so there was nothing to time")
@@ -117,7 +139,28 @@ def _evidence(tool: Profiler, outcome: Outcome, files: Sequence[Path]) -> Profil
         raise _NoEvidence("the tool's output does not say which ranks it covers")
     elif profile.ranks != len(outcome.records):
         raise NoProfile(f"the tool's output covers {profile.ranks} of {len(outcome.records)} ranks")
-    return profile
+
+
+def _calls(
+    tool: Profiler, profile: Profile, trial: Trial, expected: Mapping[str, int] | None
+) -> counts.Finding:
+    checked = tool.options.get("check_calls", True)
+    if expected is not None and checked:
+        finding = counts.compare(profile, expected)
+        if not finding.wrong:
+            return finding
+        remedy = "If the program's calls vary from run to run, set check_calls = false"
+        if not tool.options.get("forward", True) and forward.is_needed(trial.study.mpi):
+            remedy = "It cannot see this MPI's large-count (_c) calls without forward = true"
+        return counts.Finding(wrong=f"{finding.wrong}. {remedy}")
+
+    if not counts.communicates(profile):
+        return counts.Finding(doubt=counts.SAW_NOTHING)
+    if not trial.study.compares:
+        note = "Its call counts are not checked: `mpiperf overhead` compares them with our own."
+        return counts.Finding(notes=(note,))
+    why = "the program did not run under `mpi`" if checked else "check_calls is false"
+    return counts.Finding(doubt=f"its call counts are not checked, as {why}")
 
 
 def _notes(outcome: Outcome) -> list[str]:

@@ -1,0 +1,81 @@
+"""What the back ends of other people's tools share."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ..launch.library import Mpi
+from . import in_rank
+from .interface import Command, Profiler, Unavailable
+from .locate import find_file, loader_settings, mentions
+from .pmpi import forward
+from .pmpi.build import Library
+
+SPARE_CHILDREN = f"{in_rank.__name__}:spare_children"
+_REGIONS = Library("regions", (Path(__file__).with_name("regions.c"),))
+
+
+class External(Profiler):
+    """files: the names of the program or library to look for. module: see `find_file`."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {"path": "", "args": []}
+    files: ClassVar[tuple[str, ...]] = ()
+    module: ClassVar[str] = ""
+    python_only: ClassVar[bool] = False
+
+    @property
+    def args(self) -> list[str]:
+        return list(self.options["args"])
+
+    def locate(self) -> Path:
+        return find_file(self.files, self.module, self.options["path"])
+
+    def check(self, mpi: Mpi, python: bool) -> None:
+        if self.python_only and not python:
+            raise Unavailable(f"{self.files[0]} profiles only apps and Python scripts")
+        self.locate()
+        if self.options.get("regions"):
+            try:
+                _REGIONS.build(mpi)
+            except Unavailable as reason:
+                raise Unavailable(
+                    f"regions reach it through a small C library, and {reason}. "
+                    "To do without, set regions = false in its table"
+                ) from None
+
+    def with_regions(self, command: Command, mpi: Mpi, interface: str) -> Command:
+        """`interface` is one that regions.c knows."""
+        if not self.options["regions"]:
+            return command
+        command = command.with_preload(_REGIONS.path(mpi)).with_env(MPIPERF_REGIONS_TO=interface)
+        return replace(command, regions=True)
+
+
+class Interposer(External):
+    """A tool that comes between the program and MPI, and so is built for one MPI."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {"path": "", "forward": True, "check_calls": True}
+    counts_mpi = True
+
+    def library(self, mpi: Mpi) -> Path:
+        """The library that holds its MPI wrappers."""
+        return self.locate()
+
+    def attach(self, command: Command, mpi: Mpi, output: Path) -> Command:
+        raise NotImplementedError
+
+    def _forwards(self, mpi: Mpi) -> bool:
+        return self.options["forward"] and not mentions(self.library(mpi), "MPI_Allreduce_c")
+
+    def check(self, mpi: Mpi, python: bool) -> None:
+        super().check(mpi, python)
+        loader_settings(self.library(mpi), mpi)
+        if self._forwards(mpi):
+            forward.check(mpi)
+
+    def wrap(self, command: Command, mpi: Mpi, output: Path) -> Command:
+        command = command.with_env(**loader_settings(self.library(mpi), mpi))
+        if self._forwards(mpi):
+            command = forward.wrap(command, mpi)
+        return self.attach(command, mpi, output)

@@ -1,0 +1,41 @@
+"""The hooks of external tools. Ranks import this module, so it imports next to nothing."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+REGION_CATEGORY = "region"
+
+Listener = Callable[[str], None]
+
+
+@contextmanager
+def spare_children(output: Path, rank: int) -> Iterator[None]:
+    """Keep TAU and Score-P out of the programs that a rank starts.
+
+    Each would take itself for rank 0, and write over the profile.
+    """
+    preloaded = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
+    others = [file for file in preloaded if "libTAU" not in file and "scorep" not in file]
+    os.environ["LD_PRELOAD"] = ":".join(others)
+    yield
+
+
+@contextmanager
+def viztracer_regions(output: Path, rank: int) -> Iterator[tuple[Listener, Listener]]:
+    from viztracer import get_tracer
+
+    tracer = get_tracer()
+    assert tracer, "the rank runs under `python -m viztracer`"
+    begun: dict[str, list[float]] = {}
+
+    def enter(name: str) -> None:
+        begun.setdefault(name, []).append(tracer.getts())
+
+    def leave(name: str) -> None:
+        begin = begun[name].pop()
+        span = {"ph": "X", "ts": begin, "dur": tracer.getts() - begin}
+        tracer.add_raw({"name": name, "cat": REGION_CATEGORY, **span})
+
+    yield enter, leave

@@ -1,0 +1,110 @@
+"""Find a tool as a cluster user has it, and tell whether it suits the program's MPI."""
+
+import mmap
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from ..launch.library import Mpi
+from .interface import Unavailable
+
+# How EasyBuild, Spack and sites' own modules name a package's folder.
+_MODULE_VARIABLE = r"EBROOT{0}|(?:[A-Z]+_)?{0}_?(?:ROOT|DIR|HOME|PREFIX|PATH|LIB|LIBDIR|BIN)"
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CMAKE_PREFIX_PATH")
+_INSIDE = ("", "bin", "lib", "lib64", f"{os.uname().machine}/bin", "craycnl/bin")
+_MULTIARCH = f"lib/{sysconfig.get_config_var('MULTIARCH')}"
+_MPI_LINK = re.compile(r"^\s*(libmpi(?:ch|_gnu\w*|_cray|_intel)?\.so\S*) => (not found|\S+)", re.M)
+_ASKING_S = 120
+
+
+def find_file(names: Sequence[str], module: str, given: str) -> Path:
+    """A program, or a library if its name ends in .so.
+
+    module: the tool's name in a module's variables, as a pattern.
+    given: the `path` of its table: the file, or the folder in which the tool is installed.
+    """
+    if given and Path(given).is_file():
+        return Path(given)
+    if given and not Path(given).is_dir():
+        raise Unavailable(f"its path, {given}, does not exist")
+    for root in [Path(given)] if given else _roots(module):
+        for file in (root / sub / name for sub in (*_INSIDE, _MULTIARCH) for name in names):
+            if os.path.isfile(file) and (file.suffix == ".so" or os.access(file, os.X_OK)):  # noqa: PTH113  (another user's folder is no error)
+                return file.absolute()
+    if given:
+        raise Unavailable(f"its path, {given}, holds no {names[0]}")
+    searched = "LD_LIBRARY_PATH" if names[0].endswith(".so") else "PATH"
+    raise Unavailable(
+        f"{names[0]} is not on {searched} and no module's variable leads to it: "
+        "load its module, or give its table a path"
+    )
+
+
+def _roots(module: str) -> Iterator[Path]:
+    named = [name for name in os.environ if re.fullmatch(_MODULE_VARIABLE.format(module), name)]
+    for variable in (*sorted(named), *_SEARCH_PATHS):
+        for folder in map(Path, filter(None, os.environ.get(variable, "").split(os.pathsep))):
+            yield folder
+            if folder.name == "bin":
+                yield folder.parent
+    yield from map(Path, (sys.prefix, "/usr/local", "/usr"))
+
+
+@cache
+def ask(*argv: str | Path) -> str:
+    """What a tool's own helper prints."""
+    try:
+        done = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_ASKING_S
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Unavailable(f"{argv[0]} cannot be run: {error}") from None
+    if done.returncode:
+        said = " ".join((done.stderr or done.stdout).split())[:300]
+        raise Unavailable(f"{argv[0]} exited with status {done.returncode}: {said}")
+    return done.stdout
+
+
+@cache
+def mentions(binary: Path, symbol: str) -> bool:
+    """Whether a library or a program has a symbol of this name, without loading it."""
+    if not binary.is_file() or not binary.stat().st_size:
+        return False
+    with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(symbol.encode() + b"\0") >= 0
+
+
+@cache
+def loader_settings(library: Path, mpi: Mpi) -> dict[str, str]:
+    """The variables under which a tool's library loads with the program's MPI, and no other.
+
+    The loader only warns of a preload that it cannot use, and the run then costs nothing.
+    """
+    if re.search(r"[\s:]", str(library)):
+        raise Unavailable(f"LD_PRELOAD cannot name {library}: move it to a path with no blank or :")
+    searched = filter(None, (str(mpi.library.parent), os.environ.get("LD_LIBRARY_PATH")))
+    for settings in ({}, {"LD_LIBRARY_PATH": os.pathsep.join(searched)}):
+        linked = subprocess.run(
+            ["ldd", library], env=os.environ | settings, capture_output=True, text=True
+        )
+        if linked.returncode:
+            raise Unavailable(f"{library} is not a shared library for this machine")
+        others = [
+            name if path == "not found" else path
+            for name, path in _MPI_LINK.findall(linked.stdout)
+            if Path(path).resolve() != mpi.library.resolve()
+        ]
+        if others:
+            continue
+        if missing := re.findall(r"(\S+) => not found", linked.stdout):
+            raise Unavailable(f"{library} needs {missing[0]}, which the loader does not find")
+        return settings
+    raise Unavailable(
+        f"{library} was built for another MPI: it links {others[0]}, and the program uses "
+        f"{mpi.library} ({mpi.version}). Rebuild it with that MPI"
+    )
