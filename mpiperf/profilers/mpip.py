@@ -50,7 +50,11 @@ def _profile(text: str) -> Profile:
     ranks = len(re.findall(r"^@ MPI Task Assignment", text, re.M))
     if "@--- Task Time Statistics" in text:
         note = "mpiP's concise report counts only its twenty costliest call sites."
-        return Profile(ranks or None, outputs.merged(_concise(text)), notes=(note,))
+        # It lists no tasks, but has their mean time and their total.
+        mean_s, total_s = (
+            float(re.findall(rf"^{row} +(\S+)", text, re.M)[0]) for row in ("Mean", "Aggregate")
+        )
+        return Profile(round(total_s / mean_s), outputs.merged(_concise(text)), notes=(note,))
 
     tasks = [row for row in _section(text, "MPI Time") if row["Task"] != "*"]
     if not tasks or ranks not in (0, len(tasks)):

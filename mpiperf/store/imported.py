@@ -69,6 +69,7 @@ def _run(name: str, output: Path, profile: Profile) -> dict[str, Any]:
         **dict.fromkeys(("finished", "why_launches"), ""),
         "target": output.name,
         "ranks": profile.ranks or 0,
+        "emulated_nodes": False,
         "binding": "external",
         "profiler": name,
         "method": METHOD,

@@ -127,7 +127,7 @@ def _require_evidence(
     tool: Profiler, profile: Profile, outcome: Outcome, files: Sequence[Path]
 ) -> None:
     if isinstance(tool, Timers):
-        if not any(len(record.samples()) for record in outcome.records):
+        if not any(len(record.host_samples()) for record in outcome.records):
             raise _NoEvidence("the program marks no region, so there was nothing to time")
     elif isinstance(tool, Declared):
         pattern = tool.options["output"].replace("{output}/", "").replace("{rank}", "*")

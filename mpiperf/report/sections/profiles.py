@@ -10,6 +10,7 @@ from .. import words
 from ..document import Section, Table
 
 ORDER = 40
+SHOWS_IMPORTED = True
 _SHOWN_ROWS = 8
 _SHOWN_PROFILES = 24
 _COLUMNS = ["calls", "total_s", "bytes", "lower_bound"]
