@@ -35,7 +35,7 @@ class Perf(External):
 
     def read(self, output: Path) -> Profile:
         files = outputs.ranked(output, _FILES, "perf")
-        entries = []
+        entries: list[Entry] = []
         for rank, file in files.items():
             with outputs.parsing(file, "perf"):
                 entries += self._entries(file, rank)

@@ -32,7 +32,7 @@ class PySpy(External):
 
     def read(self, output: Path) -> Profile:
         files = outputs.ranked(output, _FILES, "py-spy")
-        entries = []
+        entries: list[Entry] = []
         for rank, file in files.items():
             with outputs.parsing(file, "py-spy"):
                 entries += _entries(file, rank)

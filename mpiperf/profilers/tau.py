@@ -54,7 +54,7 @@ class Tau(Interposer):
         if not files:
             raise NoProfile("TAU left no profile.*.0.0")
         outputs.require_every_rank(files.values(), "TAU")
-        entries = []
+        entries: list[Entry] = []
         for file, rank in files.items():
             with outputs.parsing(file, "TAU"):
                 entries += _entries(file, rank)
