@@ -88,6 +88,10 @@ def overhead(
     fail_above: Annotated[
         float | None, Option(metavar="PCT", help="Exit 1 if an arm surely costs more.")
     ] = None,
+    overhead_budget: Annotated[
+        float | None,
+        Option(metavar="PCT", help="Advise on the tools that cost less: 5 unless set."),
+    ] = None,
     settings: Settings = None,
     inputs: Annotated[
         list[str] | None, Option("--input", help="A file to copy into each run's folder.")
@@ -113,6 +117,7 @@ def overhead(
         "budget": budget,
         "method": method,
         "fail_above": fail_above,
+        "overhead_budget": overhead_budget,
         "inputs": inputs or [],
         "threads": 1 if threads is None else threads,
         "oversubscribe": oversubscribe,

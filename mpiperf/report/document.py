@@ -3,13 +3,14 @@
 import math
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from ..store import imported
 from ..store.results import Results
 from . import sections
 
@@ -58,10 +59,17 @@ class Section:
 
 
 def build(results: Results) -> list[Section]:
-    """Each module of `sections` has an `ORDER`, and a `build` that gives a Section or None."""
+    """Each module of `sections` has an `ORDER`, and a `build` that gives a Section or None.
+
+    A profiler's own output holds no times, so only a module that sets `SHOWS_IMPORTED` sees it.
+    """
     names = (module.name for module in pkgutil.iter_modules(sections.__path__))
     modules = [import_module(f"{sections.__name__}.{name}") for name in names]
-    built = (module.build(results) for module in sorted(modules, key=lambda module: module.ORDER))
+    launched = replace(results, runs=results.runs[results.runs["method"] != imported.METHOD])
+    built = []
+    for module in sorted(modules, key=lambda module: module.ORDER):
+        seen = results if getattr(module, "SHOWS_IMPORTED", False) else launched
+        built.append(module.build(seen) if len(seen.runs) else None)
     return [section for section in built if section]
 
 

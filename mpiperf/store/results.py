@@ -1,15 +1,16 @@
 """Many runs as tidy tables."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from . import format
+from . import format, imported
 from .read import Columns, Digest, Unreadable, columns, digest, open_run
 
 _TURNS = ("turn", "steps", "total_s", "warm_steps", "warm_s")
@@ -80,22 +81,33 @@ def run_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(files) if name.endswith(".h5"))
 
 
+def _sources(given: Path) -> list[tuple[Path, Callable[[], Digest]]]:
+    """The runs at a path, each with its reader; failing those, any profiler's own output."""
+    files = list(run_files(given)) if given.is_dir() else [given] * (given.suffix == ".h5")
+    if not files and not (given / "study.json").exists():
+        if outputs := imported.find(given):
+            return [(found[-1], partial(imported.digest, *found)) for found in outputs]
+        files = [] if given.is_dir() else [given]
+    return [(file, partial(digest, file)) for file in files]
+
+
 def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Results:
-    """Read run files and study folders. A run that is met twice is counted once."""
+    """Read run files, study folders and profilers' output. A run met twice is counted once."""
     digests: dict[str, Digest] = {}
     skipped = []
     for given in map(Path, (path, *more)):
         if not given.exists():
             raise InputError(f"{given} does not exist: give a run file or a study folder.")
-        for file in run_files(given) if given.is_dir() else [given]:
+        for file, read in dict(_sources(given)).items():
             try:
-                found = digest(file)
+                found = read()
                 digests.setdefault(found.run["run"], found)
             except Unreadable as reason:
                 skipped.append((str(file), str(reason)))
     if not digests:
         causes = "".join(f" {file}: {reason}." for file, reason in skipped[:3])
-        raise InputError(f"found no finished run in {', '.join(map(str, (path, *more)))}.{causes}")
+        places = ", ".join(map(str, (path, *more)))
+        raise InputError(f"found no finished run in {places}, nor a profiler's output.{causes}")
     return tabulate(list(digests.values()), skipped)
 
 

@@ -117,7 +117,7 @@ def plan(
         for app, swept in spec.sweeps
     ]
     target = programs[0][0]  # several are all apps, and so of one kind and one MPI
-    arms = [find_arm(name, spec.tool_tables) for name in spec.profilers or ["timers"]]
+    arms = [find_arm(name, spec.tool_tables, home) for name in spec.profilers or ["timers"]]
     if spec.profilers:
         arms = [Arm(BASELINE), *arms, Arm(SECOND_BASELINE)]
     elif spec.coupling:

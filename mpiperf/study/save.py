@@ -58,6 +58,7 @@ def _meta(outcome: Outcome, verdict: Verdict) -> dict[str, Any]:
         "method": "turns" if trial.turns else "launches",
         "why_launches": "",
         "seed": trial.turns.seed if trial.turns else study.seed,
+        "overhead_budget": study.spec.overhead_budget,
         "precision": 0,
         "pilot_blocks": 0,
         "block_s": 0.0,

@@ -100,6 +100,7 @@ class Spec(BaseModel):
     budget: Positive | None = None
     method: Annotated[Literal["turns", "launches"], BeforeValidator(_lower)] = "turns"
     fail_above: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    overhead_budget: Positive | None = None
     timeout: Positive | None = None
     seed: int | None = None
 
@@ -142,8 +143,12 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
         raise InputError(f"{reserved.pop()!r} is always run: leave it out of the profilers.")
     if spec.profilers and spec.blocks == 1:
         raise InputError("blocks = 1 gives no interval: an overhead needs at least 2 blocks.")
-    if not spec.profilers and (spec.precision or spec.fail_above is not None):
-        raise InputError("precision and fail_above concern overhead: name some profilers too.")
+    if not spec.profilers and (
+        spec.precision or spec.overhead_budget or spec.fail_above is not None
+    ):
+        raise InputError(
+            "precision, overhead_budget and fail_above concern overhead: name some profilers too."
+        )
     return spec
 
 

@@ -5,6 +5,7 @@ from ...store.results import Results
 from ..document import Section, Table
 
 ORDER = 80
+SHOWS_IMPORTED = True
 
 
 def build(results: Results) -> Section | None:
