@@ -49,7 +49,8 @@ class Gpu:
         from mpi4py import MPI
 
         self._phases: dict[str, float] = defaultdict(float)
-        node = context.comm.Split_type(MPI.COMM_TYPE_SHARED)
+        # Not the app's communicator: copies of a one-rank problem must not all take GPU 0.
+        node = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
         with self.phase("start-up"):
             self.xp, count = _find_cupy()
         self.number = node.rank % count
