@@ -74,7 +74,7 @@ def prepare(
 def describe(batch: Batch) -> Iterator[str]:
     """The script, then all else as its comments, so that the output can itself be submitted."""
     command = shlex.join(schedulers.submit_command(batch.scheduler))
-    lines = [*batch.summary(), f"It is given to `{command}` in {batch.folder / BATCH}.", ""]
+    lines = [*batch.summary(), f"It is given to `{command}` in {batch.folder / BATCH}."]
     lines += [line.removeprefix("# ") for line in dry_run.launches(batch.study, batch.folder)]
     yield batch.script
     yield dry_run.comment("\n".join(lines))

@@ -30,7 +30,6 @@ from .validity import Verdict, judge
 PROBED_BLOCKS = 3
 _PROBE = Target("app", "probe", "mpiperf.rank.probe:app")
 _PROBE_TIMEOUT_S = 600.0
-_BRACKETS = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
 
 Tables = dict[str, Mapping[str, Any]]
 
@@ -120,9 +119,6 @@ def _profile(study: Study, case: Case, where: Path, tuning: Path) -> Tables:
     mpi_s = np.zeros(len(records))
     totals: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0])
     for row in (row for row in rows if row["phase"] == "steps" or not stepped):
-        if row["name"] in _BRACKETS:
-            run_s[row["rank"]] -= row["time_s"]
-            continue
         mpi_s[row["rank"]] += row["time_s"]
         total = totals[row["name"], row["max_bytes"]]
         total[:] = total[0] + row["calls"], total[1] + max(0, row["bytes"])

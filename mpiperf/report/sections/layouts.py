@@ -1,0 +1,240 @@
+"""Layouts compared: the fastest, the cheapest, how they scale, and what differs between them."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ...models import machine
+from ...models.cases import timing_runs
+from ...models.intervals import Interval
+from ...models.layouts import Point, Series, pop, ratio, sweeps
+from ...store.results import Results
+from .. import words
+from ..document import Figure, Section, Table
+from ..sweeps import Evidence, identity, kind, layout_name, series_names
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+ORDER = 22
+_SHOWN_SERIES = 8
+_SHOWN_KERNELS = 7
+
+Row = dict[str, Any]
+
+
+def build(results: Results) -> Section | None:
+    found = list(sweeps(results.runs))
+    if not found:
+        return None
+    evidence = Evidence(results)
+    findings, tables, figures, data = [], [], [], []
+    for number, (series, name) in enumerate(zip(found, series_names(found), strict=True)):
+        rows = [_row(point, series, evidence, results.kernels) for point in series.points]
+        data.append(_data(series, rows))
+        if number >= _SHOWN_SERIES:
+            continue
+        title = ", ".join(filter(None, (series.points[0].case["target"], name, kind(series))))
+        findings.append(f"{title}: {' '.join(_findings(series, rows))}")
+        tables += [
+            Table(title, [_times(row, series) for row in rows]),
+            Table("What a rank gets", [_machine(row) for row in rows]),
+            Table("POP efficiencies", [_pop(row) for row in rows]),
+            Table("Time by kernel, per step", _kernels(rows)),
+        ]
+        caption = f"{title}. Nodes × ranks on each; bars are 95% intervals over blocks."
+        draw = partial(_draw, rows, series.measure)
+        figures.append(Figure(f"layouts-{number}", caption, draw, 1 + 0.3 * len(rows)))
+    tables = [table for table in tables if len(table.columns) > 1]
+    return Section("Layouts", findings, tables, figures, list(_notes(found)), {"layouts": data})
+
+
+def _bounds(name: str, unit: str, interval: Interval, scale: float = 1.0) -> Row:
+    ends = zip(("", "_low", "_high"), interval, strict=True)
+    return {f"{name}{end}{unit}": value * scale for end, value in ends}
+
+
+def _row(point: Point, series: Series, evidence: Evidence, kernels: pd.DataFrame) -> Row:
+    own = kernels[kernels["run"].isin(point.runs.query("method == 'launches'")["run"])]
+    lightest = timing_runs(point.runs[point.runs["run"].isin(own["run"])])
+    outermost = own[own["run"].isin(lightest["run"]) & (own["parent"] == "")]
+    return {
+        "layout": layout_name(point, series),
+        **identity(point),
+        **_bounds("time", "_s", point.time),
+        **_bounds("to_fastest", "", ratio(point, series.fastest)),
+        # An emulated node has no price.
+        **_bounds("node", "_s", point.time, np.nan if series.emulated else point.case["nodes"]),
+        **_bounds("efficiency", "", series.efficiency(point)),
+        "machine": machine.of_layout(evidence.operations(point)),
+        "pop": pop(evidence.useful(point)),
+        "kernels": outermost.groupby("kernel", sort=False)["mean_step_s"].mean().dropna().to_dict(),
+    }
+
+
+def _data(series: Series, rows: Sequence[Row]) -> Row:
+    return {
+        "scaling": series.scaling,
+        "measure": series.measure,
+        "emulated": series.emulated,
+        "fastest": series.fastest.case["case"],
+        "cheapest": None if series.emulated else series.cheapest.case["case"],
+        "cases": rows,
+    }
+
+
+def _findings(series: Series, rows: Sequence[Row]) -> Iterator[str]:
+    by_case = {row["case"]: row for row in rows}
+    fastest = series.fastest
+    if series.scaling == "strong":
+        unit = f"{words.seconds(fastest.time.estimate)} a {series.measure}"
+        yield _best(series, fastest, "fastest", unit, priced=False)
+        slowest = max(series.points, key=lambda point: point.time.estimate)
+        if ratio(slowest, fastest).low > 1:
+            yield from _why(by_case[slowest.case["case"]], by_case[fastest.case["case"]])
+    else:
+        base, largest = series.smallest, max(series.points, key=lambda point: point.cores)
+        slowdown = words.between(*map(_factor, ratio(largest, base)))
+        yield (
+            f"with the same work for each rank, {layout_name(largest, series)} takes {slowdown} "
+            f"the time of {layout_name(base, series)}."
+        )
+    if len({point.case["nodes"] for point in series.points}) > 1:
+        cheapest = series.cheapest
+        cost = _node_seconds(cheapest.time.estimate * series.cost(cheapest))
+        each = series.measure + ("" if series.scaling == "strong" else " of one rank's work")
+        yield _best(series, cheapest, "cheapest", f"{cost} node-seconds a {each}", priced=True)
+
+
+def _best(series: Series, best: Point, quality: str, amount: str, priced: bool) -> str:
+    """A winner is named only if it beats every other layout by more than the error bar."""
+    tied = [
+        layout_name(point, series)
+        for point in series.points
+        if point is not best
+        and not ratio(point, best, series.cost(point) / series.cost(best) if priced else 1).low > 1
+    ]
+    name = layout_name(best, series)
+    if not tied:
+        return f"{name} is {quality}, at {amount}."
+    return (
+        f"{name} measured {quality}, at {amount}, but these blocks cannot tell it from "
+        f"{' or '.join(tied)}."
+    )
+
+
+def _why(slow: Row, fast: Row) -> Iterator[str]:
+    """The measured differences between the slowest layout and the fastest."""
+    facts = []
+    gaps = {
+        k: slow["kernels"][k] - fast["kernels"][k] for k in slow["kernels"] if k in fast["kernels"]
+    }
+    if gaps and gaps[worst := max(gaps, key=gaps.__getitem__)] > 0:
+        facts.append(f"{worst} adds the most ({words.seconds(gaps[worst], '+')})")
+    if slow["ranks"] != fast["ranks"]:
+        facts.append(f"it has {slow['ranks']} rank(s) against {fast['ranks']}")
+    bandwidths = [row["machine"]["memory_bytes_per_s"] for row in (slow, fast)]
+    if pd.notna(bandwidths).all():
+        facts.append("a rank's memory bandwidth is {} against {}".format(*map(_rate, bandwidths)))
+    waits = [1 - row["pop"]["parallel"] for row in (slow, fast)]
+    if pd.notna(waits).all():
+        facts.append("MPI takes {} of the time against {}".format(*map(_share, waits)))
+    detail = f": {'; '.join(facts)}" if facts else ""
+    yield f"{slow['layout']} takes {_factor(slow['to_fastest'])} as long{detail}."
+
+
+def _factor(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:.2f}×"
+
+
+def _share(value: float) -> str:
+    return "" if pd.isna(value) else f"{100 * value:.0f}%"
+
+
+def _rate(value: float) -> str:
+    return "" if pd.isna(value) else f"{words.size(value)}/s"
+
+
+def _node_seconds(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _times(row: Row, series: Series) -> dict[str, str]:
+    def cell(name: str, unit: str, show: Any) -> str:
+        return words.between(*(show(row[f"{name}{end}{unit}"]) for end in ("", "_low", "_high")))
+
+    fastest, smallest = (row["case"] == p.case["case"] for p in (series.fastest, series.smallest))
+    cells = {
+        "nodes × ranks": row["layout"],
+        series.measure: cell("time", "_s", words.seconds),
+        "to the fastest": "1" if fastest else cell("to_fastest", "", _factor),
+        "node-seconds": cell("node", "_s", _node_seconds),
+    }
+    if len({point.cores for point in series.points}) > 1:
+        cells["scaling efficiency"] = "100%" if smallest else cell("efficiency", "", _share)
+    return cells
+
+
+def _machine(row: Row) -> dict[str, str]:
+    given = row["machine"]
+    flops = given["flops_per_s"]
+    return {
+        "nodes × ranks": row["layout"],
+        "memory": _rate(given["memory_bytes_per_s"]),
+        "arithmetic": "" if pd.isna(flops) else f"{flops / 1e9:.1f} GFLOP/s",
+        "latency": words.seconds(given["latency_s"]),
+        "messages": _rate(given["message_bytes_per_s"]),
+        "all-to-all of 1 MiB": words.seconds(given["alltoall_s"]),
+    }
+
+
+def _pop(row: Row) -> dict[str, str]:
+    shares = {name.replace("_", " "): _share(value) for name, value in row["pop"].items()}
+    return {"nodes × ranks": row["layout"], **shares}
+
+
+def _kernels(rows: Sequence[Row]) -> list[dict[str, str]]:
+    times = pd.DataFrame([row["kernels"] for row in rows])
+    shown = times.columns[times.columns.isin(times.max().nlargest(_SHOWN_KERNELS).index)]
+    return [
+        {"nodes × ranks": row["layout"]}
+        | {name: words.seconds(row["kernels"].get(name, np.nan)) for name in shown}
+        for row in rows
+    ]
+
+
+def _notes(found: Sequence[Series]) -> Iterator[str]:
+    runs = pd.concat([point.runs for series in found for point in series.points])
+    if any(series.emulated for series in found):
+        yield (
+            "Emulated nodes are disjoint sets of one host's cores. They share its memory system "
+            "and have no network between them: this is not a multi-node result."
+        )
+    if (runs["binding"] == "none").any():
+        yield "Unbound layouts had more ranks than cores, so their times mean little."
+    if any(series.measure == "run" for series in found):
+        yield "A program with no step marks is timed whole: its start-up counts as useful time."
+    jobs = runs["provenance"].map(lambda facts: str(_job(facts.get("environment", {}))))
+    if (jobs.groupby(runs["study"]).nunique() > 1).any():
+        yield "The blocks ran in several jobs, perhaps on different nodes."
+    yield "Ratios pair the layouts block by block. POP efficiencies are of one run under `mpi`."
+    if len(found) > _SHOWN_SERIES:
+        yield f"These are the first {_SHOWN_SERIES} of {len(found)} problems: see --json."
+
+
+def _job(environment: dict[str, str]) -> list[str | None]:
+    return [environment.get(name) for name in ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")]
+
+
+def _draw(rows: Sequence[Row], measure: str, axes: "Axes") -> None:
+    scale, unit = (1e3, "ms") if max(row["time_s"] for row in rows) < 1 else (1, "s")
+    low, time, high = (
+        scale * np.array([row[f"time{end}_s"] for row in rows]) for end in ("_low", "", "_high")
+    )
+    axes.barh(range(len(rows)), time, xerr=np.nan_to_num([time - low, high - time]))
+    axes.set_yticks(range(len(rows)), [row["layout"] for row in rows])
+    axes.invert_yaxis()
+    axes.set_xlabel(f"time of a {measure} ({unit})")
