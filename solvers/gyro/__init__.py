@@ -61,6 +61,7 @@ def _setup(context: Context) -> Solver:
     from .checks import answers
     from .cpu import Cpu
     from .diagnostics import Diagnostics
+    from .operations import operations
     from .output import Output
     from .solver import Gyro
 
@@ -88,7 +89,8 @@ def _setup(context: Context) -> Solver:
         "ky": model.case.ky,
         "dt": gyro.dt,
     }
-    return Solver(kernels, lambda: answers(gyro, diagnostics), reset, choices)
+    tables = {"operations": operations(gyro)}
+    return Solver(kernels, lambda: answers(gyro, diagnostics), reset, choices, lambda: tables)
 
 
 app = App(_DEFAULTS, _setup, _plan)

@@ -9,8 +9,8 @@ by one phase, which their product cancels.
 """
 
 import numpy as np
-import pyfftw
 
+from ..fft.engines import aligned, fftw
 from .loops import fused
 
 Array = np.ndarray
@@ -106,21 +106,18 @@ class Bracket:
         # Rows are an odd number of cache lines apart, or a column would fall into few cache sets.
         stride, rows = width + 4, 2 * modes - 1
         self._slots = slots = max(1, _CACHE_BYTES // (2 * (height + rows) * stride * 16))
-        self._spectra = pyfftw.empty_aligned((2, slots, rows, stride), complex, n=64)
-        self._z = pyfftw.empty_aligned((2, slots, height, stride), complex, n=64)
+        self._spectra = aligned((2, slots, rows, stride), complex)
+        self._z = aligned((2, slots, height, stride), complex)
         self._first = np.empty((slots, height, width))
         turns = (modes - 1) * np.arange(height) % height / height
         self._phase = np.exp(2j * np.pi * turns) / (2 * height * width)
 
         spectra, z = self._spectra[..., :width], self._z[..., :width]
         self._plans = [
-            pyfftw.FFTW(source, target, (axis,), direction).execute
-            for source, target, axis, direction in (
-                (spectra, z[:, :, :rows], 3, "FFTW_BACKWARD"),
-                (z, z, 2, "FFTW_BACKWARD"),
-                (z[0], z[0], 1, "FFTW_FORWARD"),
-                (z[0, :, :rows], z[1, :, :rows], 2, "FFTW_FORWARD"),
-            )
+            fftw(spectra, z[:, :, :rows], (3,), inverse=True),
+            fftw(z, z, (2,), inverse=True),
+            fftw(z[0], z[0], (1,), inverse=False),
+            fftw(z[0, :, :rows], z[1, :, :rows], (2,), inverse=False),
         ]
         # Planning wrote over the padding along x. The plan that reads it preserves it.
         self._spectra[...] = 0

@@ -6,10 +6,11 @@ from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
-import pyfftw
 from mpi4py import MPI
 
 from ..decomposition import Action, Transpose
+from ..fft.engines import aligned
+from ..fft.tuning import shared_wisdom
 from . import loops
 from .bracket import Bracket
 from .model import Bessel, Field, Terms
@@ -23,7 +24,7 @@ class Cpu:
         self._bracket: Bracket | None = None
 
     def empty(self, size: int) -> Array:
-        return pyfftw.empty_aligned(size, complex, n=64)
+        return aligned((size,), complex)
 
     def upload(self, host: Array) -> Array:
         return np.ascontiguousarray(host)
@@ -53,12 +54,19 @@ class Cpu:
     def bracket(
         self, g: Array, phi: Array, j0: Bessel, first: int, ky: Array, kx: Array, out: Array
     ) -> Action:
-        if self._bracket is None:
-            self._bracket = Bracket(len(ky), len(kx))
+        self._bracket = self._bracket or self._plan(len(ky), len(kx))
         planes = np.arange(g.shape[1])
         velocity, t = np.divmod(first + planes, phi.shape[1])
         batches = self._bracket.batches(np.column_stack([planes, j0.row[velocity], t]))
         return partial(self._bracket, g, phi, j0.values, batches, ky, kx, out)
+
+    def _plan(self, modes: int, radii: int) -> Bracket:
+        # Rank 0 measures for all, or planner luck would pass for load imbalance.
+        with shared_wisdom(self._comm, self._tuning):
+            if self._comm.rank == 0:
+                Bracket(modes, radii)
+        with shared_wisdom(self._comm, self._tuning):
+            return Bracket(modes, radii)
 
     def linear(
         self, g: Array, phi: Array, j0: Bessel, a_j1: Bessel, terms: Terms, rhs: Array, add: bool

@@ -11,7 +11,8 @@ from .cases import Case
 V_MAX = 4.5
 HYPERVISCOSITY = 0.5
 # dt is fixed before the run, so it leaves room for E×B flows of this speed along both axes.
-FLOW_ALLOWANCE = 20.0
+# The case `small` comes close to it in its first burst of turbulence.
+FLOW_ALLOWANCE = 25.0
 
 
 class Terms(NamedTuple):
