@@ -23,7 +23,7 @@ def export(
     force: Force = False,
 ) -> None:
     """Write results for another program, or an anonymous copy of them to share."""
-    from ..report import exports
+    from ..report import exports, perfetto
     from ..store.results import load
     from ..store.share import write_copy
 
@@ -36,22 +36,26 @@ def export(
         raise InputError(f"{output} exists, and is never replaced: give -o a new name.")
     refuse_to_replace(output, force)
     results = load(*paths)
+    notes = [f"Skipped {file}: {reason}." for file, reason in results.skipped]
 
     draft = output.with_name(f".{output.name}.draft")
     try:
         if kind == "share":
             write_copy(results, draft)
+        elif kind == "perfetto":
+            notes += perfetto.export(results, draft)
         else:
             with draft.open("w", encoding="utf-8", newline="") as stream:
                 if kind == "csv":
                     exports.write_csv(results, stream, table)
+                elif kind == "extrap":
+                    exports.write_extrap(results, stream)
                 else:
-                    getattr(exports, f"write_{kind}")(results, stream)
+                    exports.write_hatchet(results, stream)
         draft.replace(output)
     finally:
         shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
-    print(*(f"Skipped {file}: {reason}.\n" for file, reason in results.skipped), sep="", end="")
-    print(f"Wrote {output}")
+    print(*notes, f"Wrote {output}", sep="\n")
 
 
 def compare(

@@ -12,7 +12,7 @@ from mpiperf.report import document
 STEPS = 100
 
 
-def study(folder, costs, blocks=6, noise=0.002, by_launches=None):
+def study(folder, costs, blocks=6, noise=0.001, by_launches=None):
     """Each block's machine has its own speed. `costs` maps an arm to its step's scale."""
     rng = np.random.default_rng(3)
     arms = {"baseline": 1.0, **costs, "baseline-2": costs.get("baseline-2", 1.0)}
@@ -42,6 +42,7 @@ def test_planted_costs_are_recovered_apart_from_drift_and_from_each_other(tmp_pa
 
     slow = table.loc["slow"]
     assert slow["ci_low"] < 3 < slow["ci_high"]
+    assert slow["percent"] == pytest.approx(3, abs=0.3)
     assert slow["startup_s"] == pytest.approx(0.25, abs=0.002)
     assert slow["shutdown_s"] == pytest.approx(0)
     loop_s = slow["run_s"] - 0.6

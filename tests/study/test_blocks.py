@@ -38,7 +38,7 @@ def play(folder, noise=0.0, memory_bytes=10**12, **keys):
     return blocks, analysis.overhead(tabulate(digests)).set_index("profiler")
 
 
-@pytest.mark.parametrize(("noise", "least", "most"), [(0.001, 8, 8), (0.012, 10, 40)])
+@pytest.mark.parametrize(("noise", "least", "most"), [(0.001, 8, 8), (0.02, 10, 80)])
 def test_a_pilot_of_eight_blocks_fixes_the_count_for_a_precision(tmp_path, noise, least, most):
     _, table = play(tmp_path, noise, precision=1)
 
