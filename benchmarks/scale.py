@@ -30,7 +30,8 @@ def make(folder):
     for ranks in (410, 4096):
         forge(folder / f"{ranks}.h5", times(ranks, 1000), KERNELS)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(f"writing 4,096 ranks, whose samples are 1,049 MB, peaked at {peak / 1e3:.0f} MB")
+    written = (folder / "4096.h5").stat().st_size
+    print(f"writing {written / 1e6:.0f} MB of 4,096 ranks took {peak / 1e3:.0f} MB of memory")
 
     arms = ["baseline", "timers", "cprofile", "baseline-2"]
     for case, block, arm in np.ndindex(50, 10, len(arms)):
@@ -60,7 +61,7 @@ def benchmark(folder):
         page = folder / f"{name}.html"
         seconds, megabytes = measure("report", folder / name, "-o", page, "--force")
         print(
-            f"{name:8}{seconds:5.1f} s, {megabytes:4.0f} MB, page {page.stat().st_size / 1e6:.2f} MB"
+            f"{name:8}{seconds:5.1f} s, {megabytes:.0f} MB, page {page.stat().st_size / 1e6:.2f} MB"
         )
     print(f"--help  {statistics.median(measure('--help')[0] for _ in range(9)):5.2f} s")
 

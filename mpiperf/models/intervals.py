@@ -64,10 +64,14 @@ def change_interval(before: ArrayLike, after: ArrayLike) -> Interval:
 
 
 def blocks_for_precision(log_ratios: ArrayLike, percent: float) -> int:
-    """Stein's rule: the blocks that give a half-width of `percent` of the arm's own time."""
-    pilot = np.asarray(log_ratios, float)[:PILOT_BLOCKS]
-    reach = _t(PILOT_BLOCKS) * pilot.std(ddof=1)
-    return max(PILOT_BLOCKS, math.ceil((reach / math.log1p(percent / 100)) ** 2))
+    """The blocks that give a half-width of `percent` of the arm's own time, by Stein's rule.
+
+    Later blocks can raise the pilot's count, if they are noisier, but never lower it: stopping
+    because an interval happens to be narrow is what costs coverage.
+    """
+    sample = np.asarray(log_ratios, float)
+    half_width = mean_interval(sample, PILOT_BLOCKS).half_width
+    return max(PILOT_BLOCKS, math.ceil(len(sample) * (half_width / math.log1p(percent / 100)) ** 2))
 
 
 def blocks_to_resolve(values: ArrayLike) -> float:

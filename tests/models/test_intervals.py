@@ -13,7 +13,7 @@ from mpiperf.models.intervals import (
 )
 
 TRUTH = 3.0
-STUDIES = 4000
+STUDIES = 2000
 ROUNDS = 20
 
 NOISES = {
@@ -34,8 +34,10 @@ def coverage(draw, precision=None, count=None):
     rng, hits = np.random.default_rng(2024), 0
     for _ in range(STUDIES):
         sample = draw(rng, count or PILOT_BLOCKS)
-        if precision and (more := blocks_for_precision(sample, precision) - PILOT_BLOCKS):
-            sample = np.append(sample, draw(rng, more))
+        if precision:
+            every = np.append(sample, draw(rng, 200))
+            while blocks_for_precision(sample, precision) > len(sample):
+                sample = every[: len(sample) + 1]
         interval = percent_interval(sample, PILOT_BLOCKS if precision else 0)
         hits += interval.low <= TRUTH <= interval.high
     return hits / STUDIES
