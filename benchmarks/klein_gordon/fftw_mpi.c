@@ -116,6 +116,7 @@ int main(int argc, char **argv)
         if (rank == 0) printf("= %.9g\n", seconds / steps), fflush(stdout);
     }
     double most = u_max();
-    if (rank == 0) printf("= %.17g\n", most);
+    if (rank == 0) printf("= %.17g\n", most), fflush(stdout);
+    while (fgetc(turns) != EOF) {}
     MPI_Finalize();
 }

@@ -1,7 +1,7 @@
 """Serial FFTs. An engine plans one unscaled transform between two arrays, which may be one.
 
 A real array at either end makes it a real transform along the last of `axes`. Planning may
-overwrite both arrays, and an inverse transform may overwrite its source.
+overwrite both arrays, and an inverse real transform may overwrite its source.
 """
 
 import math
@@ -51,8 +51,8 @@ def scipy(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], inverse
     # Out of place, scipy.fft returns a new array. Small ones stay in cache and cause no page
     # faults, which would be charged to whichever algorithm transforms the most at once.
     whole = tuple(slice(0, size) for size in source.shape)
-    cuts = [whole] if source is target else chunks(whole, 0, _TEMPORARY_POINTS)
-    pairs = [(source[cut[0]], target[cut[0]]) for cut in cuts]
+    cuts = [whole] if source is target else chunks(whole, int(0 in axes), _TEMPORARY_POINTS)
+    pairs = [(source[cut[:2]], target[cut[:2]]) for cut in cuts]
 
     def run() -> None:
         for part, result in pairs:

@@ -25,6 +25,11 @@ class Stage:
     axes: tuple[int, ...]
     box: Box
 
+    @property
+    def batch_axis(self) -> int:
+        """The axis along which the stage's work can be divided."""
+        return 1 if 0 in self.axes else 0
+
 
 @dataclass(frozen=True)
 class Route:

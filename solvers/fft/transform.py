@@ -10,6 +10,9 @@ from typing import Any, Protocol
 
 from ..decomposition import Action, Box, Shape, extent
 
+Order = tuple[int, int, int]  # axes, from the slowest in memory to the fastest
+NATURAL = (0, 1, 2)
+
 _CHUNK_POINTS = 2**16
 
 
@@ -17,14 +20,19 @@ _CHUNK_POINTS = 2**16
 class Tile:
     """The values of a field or a spectrum in `box`, whose indices are global.
 
-    `storage` is the same memory as a C-contiguous array, for compiled loops. Its first axis is
-    axis `outermost` of the values (x or y), and its rows may end in padding.
+    `storage` is the same memory as a C-contiguous array, for compiled loops. Its axes are
+    those of the values in `order`, and its rows may end in padding.
     """
 
     box: Box
     values: Any
     storage: Any
-    outermost: int = 0
+    order: Order = NATURAL
+
+    @classmethod
+    def of(cls, values: Any, box: Box, order: Order = NATURAL) -> "Tile":
+        """A tile without padding."""
+        return cls(box, values, values.transpose(order), order)
 
 
 Visit = Callable[[Tile], object]
@@ -85,8 +93,7 @@ class WholeArrays:
 
 def _visit(visit: Visit, array: Any, box: Box) -> None:
     for part in chunks(box):
-        values = array[within(part, box)]
-        visit(Tile(part, values, values))
+        visit(Tile.of(array[within(part, box)], part))
 
 
 def chunks(box: Box, axis: int = 0, points: int = _CHUNK_POINTS) -> Iterator[Box]:
@@ -94,7 +101,11 @@ def chunks(box: Box, axis: int = 0, points: int = _CHUNK_POINTS) -> Iterator[Box
     sizes, span = extent(box), box[axis]
     layers = max(1, points * sizes[axis] // math.prod(sizes))
     for start in range(span.start, span.stop, layers):
-        yield (*box[:axis], slice(start, min(start + layers, span.stop)), *box[axis + 1 :])
+        yield narrowed(box, axis, start, min(start + layers, span.stop))
+
+
+def narrowed(box: Box, axis: int, start: int, stop: int) -> Box:
+    return (*box[:axis], slice(start, stop), *box[axis + 1 :])
 
 
 def within(box: Box, outer: Box) -> Box:

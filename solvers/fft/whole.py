@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..decomposition import Action, Box, Transpose, extent, in_turn
+from ..decomposition import Action, Transpose, extent, in_turn
 from .engines import BY_NAME, aligned
 from .options import Options
 from .stages import Route, Stage
-from .team import FFT, POINTWISE, Operation, Team, copy
-from .transform import Kernel, Pointwise, Tile, WholeArrays
+from .team import FFT, Operation, Team, copy
+from .transform import Kernel, Pointwise, Tile, WholeArrays, within
 
 
 class WholeFft(WholeArrays):
@@ -51,17 +51,16 @@ class WholeFft(WholeArrays):
 
     def step(self, on_field: Pointwise, on_spectrum: Pointwise) -> list[Kernel]:
         return [
-            pointwise_kernel(self._team, on_field, self.field, self.field_box),
+            self._team.pointwise(on_field, Tile.of(self.field, self.field_box)),
             *self._outward,
-            pointwise_kernel(self._team, on_spectrum, self.spectrum, self.spectrum_box),
+            self._team.pointwise(on_spectrum, Tile.of(self.spectrum, self.spectrum_box)),
             *self._homeward,
         ]
 
     def _add_transforms(self, stage: Stage, source: np.ndarray, target: np.ndarray) -> None:
-        batch = 1 if 0 in stage.axes else 0
         forward, inverse = [], []
-        for share in self._team.shares(target.shape[batch]):
-            index = (slice(None),) * batch + (share,)
+        for share in self._team.shares(stage.box, stage.batch_axis):
+            index = within(share, stage.box)[:2]
             after = target[index]
             before = after if source is target else source[index]
             forward.append([Operation(FFT, self._engine(before, after, stage.axes, False))])
@@ -90,20 +89,7 @@ class WholeFft(WholeArrays):
     def _copies(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> Action:
         lanes: list[list[Operation]] = [[] for _ in range(self._team.threads)]
         for target, source in pairs:
-            for lane, share in zip(lanes, self._team.shares(len(source)), strict=False):
+            shares = self._team.shares((slice(0, len(source)),), 0)
+            for lane, share in zip(lanes, shares, strict=False):
                 lane.append(copy(target[share], source[share]))
         return self._team.together(filter(None, lanes))
-
-
-def pointwise_kernel(
-    team: Team, work: Pointwise, array: np.ndarray, box: Box, outermost: int = 0
-) -> Kernel:
-    """A pass of its own over an array, whose axis `outermost` varies slowest in memory."""
-    lanes = []
-    for share in team.shares(array.shape[outermost]):
-        first = box[outermost].start
-        part = (*box[:outermost], slice(first + share.start, first + share.stop))
-        storage = array.swapaxes(0, outermost)[share]
-        tile = Tile(part + box[outermost + 1 :], storage.swapaxes(0, outermost), storage, outermost)
-        lanes.append([Operation(POINTWISE, work.bind(tile))])
-    return work.name, team.together(lanes)

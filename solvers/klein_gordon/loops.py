@@ -26,16 +26,16 @@ def _update(
     f: np.ndarray,
     v: np.ndarray,
     dv: np.ndarray,
-    w_outer: np.ndarray,
+    k2_outer: np.ndarray,
     k2_middle: np.ndarray,
     k2_inner: np.ndarray,
     constants: np.ndarray,
 ) -> None:
     """Advance v and dv, and write v over f. The arrays are real views of complex ones."""
-    scale, rate, quarter = constants[0], constants[1], constants[2]
+    scale, rate, quarter, one = constants[0], constants[1], constants[2], constants[3]
     for i in range(v.shape[0]):
         for j in range(v.shape[1]):
-            across = w_outer[i] + k2_middle[j]
+            across = one + k2_outer[i] + k2_middle[j]
             for k in range(v.shape[2]):
                 w = across + k2_inner[k]
                 change = dv[i, j, k] + (scale * f[i, j, k] - w * v[i, j, k]) / (rate + quarter * w)
@@ -47,18 +47,19 @@ def pointwise(state: KleinGordon) -> tuple[Pointwise, Pointwise]:
     """The work on the field, and that on the spectrum."""
     real = state.v.real.dtype
     # An array, so that single precision is not widened.
-    constants = np.array([1 / state.points, 1 / state.dt**2, 1 / 4], real)
-    k2_inner = state.k2[2][state.fft.spectrum_box[2]].repeat(2)
+    constants = np.array([1 / state.points, 1 / state.dt**2, 1 / 4, 1], real)
+    k2_twice = [k2.repeat(2) for k2 in state.k2]
 
     def cube(tile: Tile) -> Action:
         return _bound(_cube, tile.storage.reshape(-1))
 
     def update(tile: Tile) -> Action:
-        mine, outer = within(tile.box, state.fft.spectrum_box), tile.outermost
-        v, dv = (a[mine].swapaxes(0, outer).view(real) for a in (state.v, state.dv))
-        k2_outer, k2_middle = (state.k2[axis][tile.box[axis]] for axis in (outer, 1 - outer))
-        f = tile.storage.view(real)
-        return _bound(_update, f, v, dv, 1 + k2_outer, k2_middle, k2_inner, constants)
+        mine = within(tile.box, state.fft.spectrum_box)
+        v, dv = (a[mine].transpose(tile.order).view(real) for a in (state.v, state.dv))
+        outer, middle, inner = tile.order
+        k2 = [state.k2[axis][tile.box[axis]] for axis in (outer, middle)]
+        k2.append(k2_twice[inner][2 * tile.box[inner].start :])
+        return _bound(_update, tile.storage.view(real), v, dv, *k2, constants)
 
     return Pointwise("cube", cube), Pointwise("update", update)
 

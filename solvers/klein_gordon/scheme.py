@@ -93,7 +93,8 @@ class KleinGordon:
 
         # Sorted, as threads finish their tiles in any order.
         mean = np.array(sum(sorted(map(float, quartic))) / (-8 * self.points))
-        mean += sum(float(self._quadratic(box, is_real)) for box in chunks(self.fft.spectrum_box))
+        boxes = chunks(self.fft.spectrum_box, int(np.argmax(self.v.strides)))
+        mean += sum(float(self._quadratic(box, is_real)) for box in boxes)
         peak = np.array(max(map(float, peaks)))
         self.comm.Allreduce(MPI.IN_PLACE, mean)
         self.comm.Allreduce(MPI.IN_PLACE, peak, MPI.MAX)

@@ -11,7 +11,7 @@ import numpy as np
 from mpi4py import MPI
 
 from mpiperf_solvers import decomposition
-from mpiperf_solvers.fft import blocked
+from mpiperf_solvers.fft import tiles
 from mpiperf_solvers.fft.options import Options
 from mpiperf_solvers.fft.team import Team
 from mpiperf_solvers.fft.transform import Pointwise
@@ -66,7 +66,7 @@ report = []
 for case in json.loads(Path(sys.argv[1]).read_text()):
     comm = world.Split(world.rank < case["ranks"])
     decomposition.MAX_COUNT = case["max_count"]
-    blocked.TILE_BYTES, blocked.ROWS_BYTES = case["tile_bytes"], case["tile_bytes"] // 4
+    tiles.TILE_BYTES, tiles.ROWS_BYTES = case["tile_bytes"], case["tile_bytes"] // 4
     given = {k: tuple(v) if isinstance(v, list) else v for k, v in case["options"].items()}
     if world.rank < case["ranks"]:
         report.append(errors(comm, Options(**given), case["threads"]))

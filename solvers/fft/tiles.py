@@ -1,0 +1,173 @@
+"""Cut one stage of a blocked transform into tiles, and prepare each tile's operations.
+
+A tile is gathered from receive order, transformed in a scratch block that stays in cache, and
+written straight into send order. Where it lies in a single piece, the FFT itself reads or writes
+that piece, and there is no copy at all.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..decomposition import Box, Shape, extent, length
+from .engines import CACHE_LINE, Engine, aligned
+from .links import Pieces
+from .stages import Stage
+from .team import FFT, Operation, copy
+from .transform import NATURAL, Order, Tile, chunks, within
+
+TILE_BYTES = 256 * 1024
+ROWS_BYTES = 128 * 1024
+# Along x, lines are transformed at unit stride; the spectrum keeps that order.
+SPECTRUM_ORDER = (1, 2, 0)
+
+# FFTW does a line of up to this length in one pass. A longer one it revisits, which costs more
+# than a copy when its points are far apart.
+_ONE_PASS_POINTS = 128
+_PAGE = 4096
+
+Operations = list[Operation]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of the field, and their transforms along z into and out of a scratch block."""
+
+    tile: Tile
+    forward: Operation
+    inverse: Operation
+
+
+@dataclass(frozen=True)
+class Block:
+    """One tile of one stage. At the last stage, `tile` holds its part of the spectrum.
+
+    outward: towards the spectrum; homeward: back. Transforms along z are apart, in `rows`.
+    """
+
+    tile: Tile
+    outward: Operations
+    homeward: Operations
+    rows: list[Rows]
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Where a stage's data rests: towards the field, and towards the spectrum.
+
+    At an end of the route there are no pieces; `end` is the whole field or spectrum, if kept.
+    """
+
+    near: Pieces
+    far: Pieces
+    end: np.ndarray | None
+
+
+class Cutter:
+    """Prepares one thread's blocks of one stage. They share its scratch, and so most plans."""
+
+    def __init__(
+        self, stage: Stage, sides: Sides, engine: Engine, field: np.dtype, field_box: Box
+    ) -> None:
+        self._stage, self._sides, self._engine = stage, sides, engine
+        self._field, self._field_box = field, field_box
+        self._complex = np.result_type(field, np.complex64)
+        self._memory: dict[str, np.ndarray] = {}
+        self._plans: dict[tuple[object, ...], Operation] = {}
+
+    def cut(self, share: Box) -> list[Block]:
+        boxes = chunks(share, self._stage.batch_axis, TILE_BYTES // self._complex.itemsize)
+        return [self._block(box) for box in boxes]
+
+    def _block(self, box: Box) -> Block:
+        stage, sides = self._stage, self._sides
+        place = within(box, stage.box)
+        if 0 not in stage.axes:
+            tile = self._scratch("tile", box, NATURAL)
+            staging = tile.values
+        else:
+            staging = self._scratch("staging", box, (1, 0, 2)).values
+            if sides.end is None:
+                tile = self._scratch("tile", box, SPECTRUM_ORDER)
+            else:
+                tile = Tile.of(sides.end[place], box, SPECTRUM_ORDER)
+
+        axes = tuple(axis for axis in stage.axes if axis != 2)
+        near, near_pairs = self._meet(staging, place, sides.near, axes)
+        far, far_pairs = self._meet(tile.values, place, sides.far, axes)
+        forward = [self._plan(near, far, axes, False)] if axes else []
+        inverse = [self._plan(far, near, axes, True)] if axes else []
+        return Block(
+            tile,
+            [*_gather(near_pairs), *forward, *_scatter(far_pairs)],
+            [*_gather(far_pairs), *inverse, *_scatter(near_pairs)],
+            self._rows(tile) if 2 in stage.axes else [],
+        )
+
+    def _meet(
+        self, scratch: np.ndarray, place: Box, pieces: Pieces, axes: tuple[int, ...]
+    ) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+        """The array that the FFT uses on one side, and the (scratch, piece) views to copy."""
+        pairs = []
+        for box, piece in pieces:
+            both = tuple(
+                slice(max(a.start, b.start), min(a.stop, b.stop))
+                for a, b in zip(place, box, strict=True)
+            )
+            pairs.append((scratch[within(both, place)], piece[within(both, box)]))
+        if axes and len(pairs) == 1 and _suits_an_fft(pairs[0][1], axes[0]):
+            return pairs[0][1], []
+        return scratch, pairs
+
+    def _rows(self, tile: Tile) -> list[Rows]:
+        """Without a whole field, a few rows at a time, which stay in a nearer cache."""
+        whole, kept = (*tile.box[:2], self._field_box[2]), self._sides.end
+        points = ROWS_BYTES // self._field.itemsize
+        rows = []
+        for box in chunks(whole, 1, points) if kept is None else [whole]:
+            if kept is None:
+                field = self._array("rows", extent(box), self._field)
+            else:
+                field = kept[within(box, self._field_box)]
+            lines = tile.values[within(box, whole)[:2]]
+            plans = self._plan(field, lines, (2,), False), self._plan(lines, field, (2,), True)
+            rows.append(Rows(Tile.of(field, box), *plans))
+        return rows
+
+    def _scratch(self, name: str, box: Box, order: Order) -> Tile:
+        # Rows of an odd number of cache lines spread a column over all the cache's sets.
+        outer, middle, inner = (length(box[axis]) for axis in order)
+        per_line = CACHE_LINE // self._complex.itemsize
+        padded = (-(-inner // per_line) | 1) * per_line
+        storage = self._array(name, (outer, middle, padded), self._complex)
+        return Tile(box, storage[..., :inner].transpose(np.argsort(order)), storage, order)
+
+    def _array(self, name: str, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        size = math.prod(shape)
+        if name not in self._memory or self._memory[name].size < size:
+            self._memory[name] = aligned((size,), dtype)
+        return self._memory[name][:size].reshape(shape)
+
+    def _plan(
+        self, source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], inverse: bool
+    ) -> Operation:
+        key = (source.ctypes.data, target.ctypes.data, source.shape, axes, inverse)
+        if key not in self._plans:
+            self._plans[key] = Operation(FFT, self._engine(source, target, axes, inverse))
+        return self._plans[key]
+
+
+def _suits_an_fft(view: np.ndarray, axis: int) -> bool:
+    """Whether lines along `axis` are better transformed where they lie than copied first."""
+    if view.strides[axis] % _PAGE == 0:  # all points of a line would share one cache set
+        return False
+    return view.flags.c_contiguous or view.shape[axis] <= _ONE_PASS_POINTS
+
+
+def _gather(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Operations:
+    return [copy(scratch, piece) for scratch, piece in pairs]
+
+
+def _scatter(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Operations:
+    return [copy(piece, scratch) for scratch, piece in pairs]
