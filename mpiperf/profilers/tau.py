@@ -14,7 +14,9 @@ from .locate import ask
 
 _FILE = re.compile(r"profile\.(\d+)\.\d+\.\d+")
 _TIMER = re.compile(r'"(.*)" (\S+) \S+ (\S+) (\S+) \S+ GROUP="(.*)"\s*')
-_SIZES = re.compile(r'^"Message size for ([\w -]+)" (\S+) \S+ \S+ (\S+) \S+\s*$', re.M)
+_SIZES = re.compile(r'^"Message size for ([\w-]+?)c?" (\S+) \S+ \S+ (\S+) \S+\s*$', re.M)
+# TAU's other size events each mix several calls, or both directions.
+_SIZED = {"all-reduce": "MPI_Allreduce", "reduce": "MPI_Reduce", "broadcast": "MPI_Bcast"}
 _THROTTLED = "[THROTTLED]"
 
 
@@ -89,27 +91,19 @@ def _entries(file: Path, rank: int) -> Iterator[Entry]:
         # Call paths and call sites repeat what the flat timers hold.
         if not re.search(r" => |^\[(CONTEXT|CALLSITE|UNWIND|SUMMARY)\]", match[1]):
             timers.append(match.groups())
-    sizes = _sizes(text)
+    sizes = {
+        (_SIZED.get(event), float(calls)): round(float(calls) * float(mean))
+        for event, calls, mean in _SIZES.findall(text)
+    }
     for label, calls, own_us, whole_us, groups in timers:
         name, stopped = label.replace(_THROTTLED, "").strip(), _THROTTLED in label
         entry = Entry(
             "function", name, rank, int(float(calls)), float(own_us) * 1e-6, -1, "", stopped
         )
         if call := outputs.mpi_name(name) if name.endswith("()") else "":
-            # TAU's one event serves a collective's variants alike; the counts tell if it is whole.
-            size = sizes.get((call[4:].lower().removesuffix("v"), entry.calls), -1)
+            size = sizes.get((call, entry.calls), -1)  # only if it is of the same calls
             yield replace(entry, kind="mpi", name=call, time_s=float(whole_us) * 1e-6, bytes=size)
         elif groups == "TAU_USER" and name != ".TAU application":
             yield replace(entry, kind="region", time_s=float(whole_us) * 1e-6)
         elif name != "MPI Collective Sync":  # it is inside the collectives' times
             yield entry
-
-
-def _sizes(text: str) -> dict[tuple[str, int], int]:
-    """{(collective, calls): bytes}, from events such as "Message size for all-reduce"."""
-    sizes = {}
-    for event, calls, mean in _SIZES.findall(text):
-        name = event.replace("all-", "all").replace("to-", "to").replace("broadcast", "bcast")
-        key = name.replace("-", "_").removesuffix("c").removesuffix("v"), int(float(calls))
-        sizes[key] = round(float(calls) * float(mean))
-    return sizes

@@ -57,6 +57,8 @@ def judge(
         "attached": PASSED if trial.arm.tools else NOT_CHECKED,
         "call_counts": NOT_CHECKED,
     }
+    if any("gpu" in rank for rank in facts):
+        checks["gpu_timing"] = next((r["gpu_fault"] for r in facts if "gpu_fault" in r), PASSED)
 
     files = _tool_files(outcome, baseline)
     profiles, unverified, notes = [], "", [*trial.command.notes]
