@@ -76,14 +76,18 @@ def render(scheduler: str, values: Mapping[str, Any], template: Path | None = No
         ) from None
 
 
-def submit_command(scheduler: str, after: str = "") -> list[str]:
+def submit_command(scheduler: str, folder: Path, after: str = "") -> list[str]:
     kind = SCHEDULERS[scheduler]
-    return [*kind.command, *(kind.after(after) if after else ())]
+    argv = [*kind.command, *(kind.after(after) if after else ())]
+    if scheduler == "slurm" and "%" in str(folder):
+        # Slurm expands % in the log's folder too, and a job that cannot open its log just fails.
+        argv.append(f"--output={str(folder).replace('%', '%%')}/job-%j.log")
+    return argv
 
 
 def submit(scheduler: str, script: str, folder: Path, after: str = "") -> str:
     """Queue a script whose log will go into `folder`. Returns the job's id."""
-    argv = submit_command(scheduler, after)
+    argv = submit_command(scheduler, folder, after)
     try:
         answer = subprocess.run(
             argv,

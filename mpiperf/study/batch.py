@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import InputError
 from ..launch import schedulers
 from ..launch.allocation import assume
 from ..launch.site import Site
@@ -49,6 +50,8 @@ def prepare(
     scheduler = site.scheduler or schedulers.installed_scheduler()
     site = site.model_copy(update={"scheduler": scheduler})
     file, folder = file.absolute(), folder.absolute()
+    if scheduler == "slurm" and "\\" in str(folder):
+        raise InputError(f"Slurm cannot write a log under {folder}: give -o a path with no \\.")
     study = plan(spec, file.parent, allocation=assume(site))
     check_owner(folder, study)
 
@@ -73,7 +76,7 @@ def prepare(
 
 def describe(batch: Batch) -> Iterator[str]:
     """The script, then all else as its comments, so that the output can itself be submitted."""
-    command = shlex.join(schedulers.submit_command(batch.scheduler))
+    command = shlex.join(schedulers.submit_command(batch.scheduler, batch.folder / BATCH))
     lines = [*batch.summary(), f"It is given to `{command}` in {batch.folder / BATCH}."]
     lines += [line.removeprefix("# ") for line in dry_run.launches(batch.study, batch.folder)]
     yield batch.script

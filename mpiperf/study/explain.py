@@ -48,7 +48,8 @@ def is_wanted(study: Study) -> bool:
 def extra_launches(study: Study) -> int:
     layouts = len({case.layout for case in study.cases})
     blocks = min(PROBED_BLOCKS, study.spec.blocks or PROBED_BLOCKS)
-    return len(study.cases) + blocks * layouts if is_wanted(study) else 0
+    profiled = 0 if study.spec.scaling == "copies" else len(study.cases)
+    return profiled + blocks * layouts if is_wanted(study) else 0
 
 
 def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[Digest]) -> Verdict:
@@ -60,7 +61,8 @@ def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[D
         return verdict
     leads = next(other for other in study.cases if other.layout == case.layout)
     due = {"The machine's speeds": _probe} if leads.number == case.number else {}
-    due |= {} if done else {"The time spent in MPI": _profile}
+    if not done and study.spec.scaling != "copies":
+        due["The time spent in MPI"] = _profile
 
     tables: Tables = {}
     notes = []
@@ -102,7 +104,7 @@ def _probe(study: Study, case: Case, where: Path, tuning: Path) -> Tables:
 
 
 def _profile(study: Study, case: Case, where: Path, tuning: Path) -> Tables:
-    plain = replace(case, options={"scaling": case.options.get("scaling", "strong")})
+    plain = replace(case, options={})
     records, (profile,) = _run(
         Trial.in_block(study, plain, arms.find_arm("mpi", {}), where, tuning)
     )

@@ -1,0 +1,186 @@
+"""Studies under a real Slurm of two nodes. The nodes share this host's cores."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import h5py
+import pytest
+from harness import Cli, mpi_environments, need
+
+import mpiperf
+from mpiperf.launch.layout import cores_here
+
+AWKWARD = """a b 'c' "d" $(touch pwned) `touch pwned` %j"""
+PROGRAM = """
+    import sys, time
+    import numpy
+    from mpi4py import MPI
+    import mpiperf
+
+    total = numpy.ones(1)
+    for _ in mpiperf.steps(40):
+        with mpiperf.region("work"):
+            time.sleep(0.001)
+            MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, total, MPI.MAX)
+    if MPI.COMM_WORLD.rank == 0:
+        open("said.txt", "w").write(sys.argv[-1])
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The words that run a command on the cluster's head node."""
+    tools = ("slurmctld", "slurmd", "sbatch", "ip", "unshare", "nsenter")
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    missing = [tool for tool in tools if not shutil.which(tool, path=path)]
+    need(not missing, f"the two-node Slurm needs {', '.join(missing)}")
+    need(cores_here() >= 2, "the two-node Slurm needs two cores")
+    rights = subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "true"])
+    need(not rights.returncode, "the two-node Slurm needs root, with the right to make namespaces")
+
+    # Slurm's sockets need a shorter path than pytest's folders have.
+    with tempfile.TemporaryDirectory(prefix="slurm-") as folder:
+        script = ["bash", Path(__file__).with_name("two_node_slurm.sh"), folder]
+        with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemons:
+            assert daemons.stdout.readline() == b"ready\n"
+            inside = Path(f"/proc/{daemons.pid}/task/{daemons.pid}/children").read_text().strip()
+            yield [
+                *("nsenter", "--target", inside, "--net", "--uts", "--mount", "--pid", "--wd=."),
+                *("env", f"SLURM_CONF={folder}/slurm.conf", f"TMPDIR={folder}/local"),
+            ]
+
+
+class Head(Cli):
+    """The mpiperf command on the head node."""
+
+    def __init__(self, folder, cluster, family="mpich"):
+        need(family in mpi_environments(), f"{family} is not installed")
+        super().__init__(folder, family)
+        self.cluster = cluster
+        self.env["OMPI_MCA_btl"] = "self,vader,tcp"
+        self.write("program.py", PROGRAM)
+
+    def run(self, argv, status=0, **env):
+        # The folder is entered again, since the working folder is one of the outer mounts.
+        return super().run([*self.cluster, "env", "-C", self.folder, *argv], status, **env)
+
+    def submit(self, output, *words):
+        answer = self("submit", "study.toml", "-o", output, "--scheduler", "slurm", *words)
+        return re.findall(r"Submitted job (\d+)", answer.stdout)
+
+    def wait(self, output, until=None):
+        """Until a condition holds, or the queue is empty. Returns the jobs' logs."""
+        deadline = time.monotonic() + 400
+        while not (until and until()) and self.run(["squeue", "--noheader"]).stdout:
+            assert time.monotonic() < deadline
+            time.sleep(0.05 if until else 0.3)
+        return "".join(log.read_text() for log in (self.folder / output).glob("batch/*.log"))
+
+
+def placement(path):
+    with h5py.File(path) as file:
+        return [(rank["host"].decode(), rank["cores"].decode()) for rank in file["ranks"]]
+
+
+def test_submit_runs_two_by_one_and_one_by_two_on_the_true_hosts(cluster, tmp_path):
+    head = Head(tmp_path / AWKWARD, cluster)
+    head.write("site.toml", 'launcher = "srun"\nqueue = "main"\nwalltime = "10m"')
+    head.write(
+        "study.toml",
+        f"""
+        command = ["program.py", "{{text}}"]
+        ranks = 2
+        ranks_per_node = [1, 2]
+        blocks = 1
+        params.text = '''{AWKWARD}'''
+        """,
+    )
+    head.submit(AWKWARD, "--site", "site.toml")
+    log = head.wait(AWKWARD)
+
+    results = mpiperf.load(head.folder / AWKWARD)
+    apart, together = results.runs.to_dict("records")
+    assert (apart["status"], together["status"]) == ("ok", "ok"), log
+    assert [host for host, _ in placement(apart["path"])] == ["n1", "n2"]
+    (first, first_cores), (second, second_cores) = placement(together["path"])
+    assert first == second == "n1" and first_cores != second_cores
+    assert Path(apart["provenance"]["launcher"][0]).name == "srun"
+
+    (sweep,) = head.show(AWKWARD)["layouts"]
+    assert not sweep["emulated"] and [case["nodes"] for case in sweep["cases"]] == [2, 1]
+    assert sweep["cases"][0]["node_s"] == pytest.approx(2 * sweep["cases"][0]["time_s"])
+    assert all(case["machine"]["latency_s"] > 0 for case in sweep["cases"]), log
+    assert {file.read_text() for file in tmp_path.rglob("said.txt")} == {AWKWARD}
+    assert not list(tmp_path.rglob("pwned"))
+
+
+def test_turns_across_both_nodes_resume_after_a_cancel(cluster, tmp_path):
+    head = Head(tmp_path, cluster)
+    head.write(
+        "study.toml",
+        """
+        command = ["program.py"]
+        nodes = 2
+        ranks_per_node = 1
+        launcher = "srun"
+        profilers = ["timers"]
+        blocks = 2
+        """,
+    )
+    case = tmp_path / "out/case-000"
+    first, _ = head.submit("out", "--jobs", "2")
+    # The second block is the first by turns.
+    head.wait("out", until=lambda: any(case.glob(".unfinished-002/.*.spool/rank-*")))
+    kept = {file: file.read_bytes() for file in case.glob("block-*/*.h5")}
+    head.run(["scancel", first])
+    log = head.wait("out")
+
+    runs = mpiperf.load(tmp_path / "out").runs
+    assert kept and all(file.read_bytes() == content for file, content in kept.items())
+    assert set(runs["status"]) == {"ok"}, log
+    assert len({run["environment"]["SLURM_JOB_ID"] for run in runs["provenance"]}) == 2, log
+    assert not runs.duplicated(["block", "profiler"]).any()
+    assert sorted(set(runs["block"])) == [0, 1, 2, 3] and not list(case.glob(".unfinished-*"))
+    turns = runs[runs["method"] == "turns"]
+    assert turns["profiler"].value_counts().to_dict() == dict.fromkeys(
+        ("baseline", "timers", "baseline-2"), 2
+    )
+    assert all(hosts == ["n1", "n2"] for hosts in runs["hosts"])
+    (timers,) = (arm for arm in head.show("out")["overhead"] if arm["profiler"] == "timers")
+    assert (timers["status"], timers["method"]) == ("ok", "turns")
+
+
+def test_a_rejection_shows_the_schedulers_own_message(cluster, tmp_path):
+    head = Head(tmp_path, cluster)
+    head.write("study.toml", 'command = ["program.py"]')
+    head.write("site.toml", 'scheduler = "slurm"\nqueue = "it\'s $(not) here"')
+    answer = head("submit", "study.toml", "-o", "out", "--site", "site.toml", status=1)
+    assert "invalid partition specified: it's $(not) here" in answer.stderr
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("family", ["mpich", "openmpi"])
+def test_a_librarys_own_mpiexec_crosses_the_nodes_of_a_job(cluster, tmp_path, family):
+    head = Head(tmp_path, cluster, family)
+    keys = "ranks = 2\nranks_per_node = [1, 2]\nblocks = 1\nprobe = false"
+    head.write("study.toml", f'command = ["program.py"]\n{keys}')
+    head.submit("out")
+    log = head.wait("out")
+    runs = mpiperf.load(tmp_path / "out").runs
+    assert list(runs["status"]) == ["ok", "ok"], log
+    assert list(runs["hosts"]) == [["n1", "n2"], ["n1"]]
+    assert "mpiexec" in runs["provenance"][0]["launcher"][0]
+
+
+@pytest.mark.thorough
+def test_srun_with_the_wrong_protocol_gives_no_sample(cluster, tmp_path):
+    head = Head(tmp_path, cluster)
+    words = ("run", "-n", "2", "--launcher", "srun --mpi=none", "program.py")
+    answer = head(*words, before=["salloc", "--nodes=1", "--exclusive"], status=1)
+    assert "does not match the MPI library" in answer.stderr
+    assert not (tmp_path / "run.h5").exists()
