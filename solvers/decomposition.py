@@ -110,21 +110,29 @@ class Transpose:
     def unpack(self, received: Any, target: Any) -> Action:
         return _copies([(target[box], piece) for box, piece in self.reverse.pieces(received)])
 
-    def exchange(self, send: Any, received: Any, keep_own: bool = False) -> Action:
-        """The one collective call, from a buffer in send order to one in receive order."""
+    def exchange(
+        self, send: Any, received: Any, keep_own: bool = False, gaps: bool = False
+    ) -> Action:
+        """The one collective call, from a buffer in send order to one in receive order.
+
+        With `keep_own`, the buffers lack this rank's own piece; or with `gaps`, it is passed over.
+        """
         from mpi4py import MPI
 
         element = MPI.Datatype.fromcode(send.dtype.char)
-        sides = [(send, self.counts(keep_own)), (received, self.reverse.counts(keep_own))]
+        sides = [
+            (buffer, move.counts(keep_own), _starts(move.counts(keep_own and not gaps)))
+            for buffer, move in ((send, self), (received, self.reverse))
+        ]
         if self._largest_share() <= MAX_COUNT:
-            plain = ([buffer, (counts, _starts(counts)), element] for buffer, counts in sides)
+            plain = ([buffer, (counts, starts), element] for buffer, counts, starts in sides)
             return partial(self.comm.Alltoallv, *plain)
 
         # One item of a derived type for each peer: its size and its place are then 64-bit.
         one_each = ([1] * self.comm.size, [0] * self.comm.size)
         typed = (
-            [buffer, one_each, list(map(partial(_long_run, element), _starts(counts), counts))]
-            for buffer, counts in sides
+            [buffer, one_each, list(map(partial(_long_run, element), starts, counts))]
+            for buffer, counts, starts in sides
         )
         return partial(self.comm.Alltoallw, *typed)
 
@@ -145,16 +153,18 @@ class Transpose:
             return _copies([(target, source)])
 
         send, received = scratch or [np.empty_like(a).reshape(-1) for a in (source, target)]
-        packing, unpacking = [], []
         if self.after == 0:
             send = source.reshape(-1)
-        else:
-            packing.append(self.pack(source, send))
         if self.before == 0:
             received = target.reshape(-1)
-        else:
-            unpacking.append(self.unpack(received, target))
-        return in_turn([*packing, self.exchange(send, received), *unpacking])
+        packing = [(piece, source[box]) for box, piece in self.pieces(send)]
+        unpacking = [(target[box], piece) for box, piece in self.reverse.pieces(received)]
+
+        # A rank's own piece goes straight from source to target.
+        own = unpacking.pop(self.comm.rank)[0], packing.pop(self.comm.rank)[1]
+        before = _copies([own, *(packing if self.after else ())])
+        after = _copies(unpacking if self.before else ())
+        return in_turn([before, self.exchange(send, received, keep_own=True, gaps=True), after])
 
     def _largest_share(self) -> int:
         """The most elements that any rank holds, so that all ranks choose the same call."""
