@@ -47,8 +47,9 @@ def shared_wisdom(comm: MPI.Intracomm, folder: Path) -> Iterator[None]:
     yield
 
     mine = pyfftw.export_wisdom()
-    learnt = list(filter(None, comm.gather(mine if _lines(mine) != known else None) or ()))
-    if learnt:
+    # Not `gather`: EZTrace 2.0 crashes in MPI_Gatherv.
+    learnt = list(filter(None, comm.allgather(mine if _lines(mine) != known else None)))
+    if learnt and comm.rank == 0:
         for wisdom in learnt:
             pyfftw.import_wisdom(wisdom)
         merged = (text.decode() for text in pyfftw.export_wisdom())
