@@ -42,13 +42,18 @@ def communicates(profile: Profile) -> bool:
     return any(call.name in names and not _HOUSEKEEPING.match(call.name) for call in CALLS)
 
 
+def totals(profile: Profile) -> Counter[str]:
+    """The calls of each MPI function, summed over ranks."""
+    calls: Counter[str] = Counter()
+    for entry in profile.entries:
+        if entry.kind == "mpi":
+            calls[entry.name] += entry.calls
+    return calls
+
+
 def compare(profile: Profile, expected: Mapping[str, int]) -> Finding:
-    seen: Counter[str] = Counter()
-    bounded = set()
-    for entry in (entry for entry in profile.entries if entry.kind == "mpi"):
-        seen[entry.name] += entry.calls
-        if entry.lower_bound:
-            bounded.add(entry.name)
+    seen = totals(profile)
+    bounded = {entry.name for entry in profile.entries if entry.lower_bound}
 
     def agrees(name: str) -> bool:
         short = expected.get(name, 0) - seen[name]

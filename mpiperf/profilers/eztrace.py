@@ -1,12 +1,13 @@
 """`eztrace`: EZTrace 2, preloaded."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ..launch.library import Mpi
 from . import otf2, outputs
-from .external import Interposer
+from .external import SPARE_CHILDREN, Interposer
 from .interface import Command, NoProfile, Profile
 from .locate import find_file
 
@@ -34,6 +35,7 @@ class EzTrace(Interposer):
 
     def attach(self, command: Command, mpi: Mpi, output: Path) -> Command:
         modules = [self.library(mpi), *map(self._module, self.options["modules"])]
+        command = replace(command, hooks=(*command.hooks, SPARE_CHILDREN))
         return command.with_preload(*modules, self.locate()).with_env(
             EZTRACE_TRACE=" ".join(file.stem.removeprefix("libeztrace-") for file in modules),
             EZTRACE_TRACE_DIR=str(output),

@@ -6,18 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 REGION_CATEGORY = "region"
+_EAGER_TOOLS = ("libTAU", "scorep", "libeztrace")  # they start without MPI_Init
 
 Listener = Callable[[str], None]
 
 
 @contextmanager
 def spare_children(output: Path, rank: int) -> Iterator[None]:
-    """Keep TAU and Score-P out of the programs that a rank starts.
+    """Keep a tool out of the programs that a rank starts.
 
-    Each would take itself for rank 0, and write over the profile.
+    In them TAU and Score-P would write over rank 0's profile, and EZTrace would abort.
     """
     preloaded = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
-    others = [file for file in preloaded if "libTAU" not in file and "scorep" not in file]
+    others = [file for file in preloaded if not any(tool in file for tool in _EAGER_TOOLS)]
     os.environ["LD_PRELOAD"] = ":".join(others)
     yield
 

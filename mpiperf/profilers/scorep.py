@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -33,8 +34,11 @@ class ScoreP(Interposer):
         "python_calls": False,
     }
 
+    def _config(self, part: str) -> str:
+        return ask(self.locate(), *_ADAPTERS, *self.args, part)
+
     def _event_libraries(self) -> list[str]:
-        return ask(self.locate(), *_ADAPTERS, *self.args, "--preload-libs").split()
+        return self._config("--preload-libs").split()
 
     def library(self, mpi: Mpi) -> Path:
         for library in self._event_libraries():
@@ -61,12 +65,18 @@ class ScoreP(Interposer):
         return PROFILER.path(mpi).with_name(f"libmpiperf-scorep-{key}.so")
 
     def _build(self, starter: Path) -> None:
-        script = self.locate().with_name("scorep-preload-init")
+        # As the Python binding does it. Score-P's own scorep-preload-init refuses --user.
+        compiler, flags, libraries = (
+            shlex.split(self._config(part)) for part in ("--cc", "--ldflags", "--mgmt-libs")
+        )
         try:
             starter.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=starter.parent) as folder:
-                built = ask(script, "--value-only", *_ADAPTERS, *self.args, "--", "any", folder)
-                Path(built.strip().splitlines()[-1].partition(":")[0]).replace(starter)
+                source, draft = Path(folder, "starter.c"), Path(folder, starter.name)
+                source.write_text(self._config("--adapter-init"))
+                linked = (*flags, "-Wl,--no-as-needed", *libraries)
+                ask(*compiler, "-shared", "-fPIC", "-o", draft, source, *linked)
+                draft.replace(starter)
         except OSError as error:
             raise Unavailable(f"cannot build in {starter.parent}: {error}") from None
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,19 +11,20 @@ from .. import apps
 from ..errors import InputError
 from ..launch import library
 from ..launch.layout import cores_here
-from ..profilers import arms
+from ..profilers import arms, counts
+from ..profilers.pmpi import forward
 from .outcome import launch
 from .plan import Study, plan
 from .spec import check_spec
 from .trial import Trial
-from .validity import judge
+from .validity import PASSED, Verdict, judge
 
 _PROBE = """
-import numpy
+from array import array
 from mpi4py import MPI
 import mpiperf
 
-value = numpy.ones(1)
+value = array("d", [1])
 for _ in mpiperf.steps(20):
     with mpiperf.region("sum"):
         MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, value, MPI.MAX)
@@ -60,20 +61,42 @@ def _launches(folder: Path) -> Iterator[Check]:
     except InputError as error:
         yield Check("launcher", False, str(error))
         return
-    problem = _try(study, arms.Arm("plain"), folder)
+    problem = _explain(try_arm(study, arms.Arm("plain"), folder))
     yield Check("launcher", not problem, problem or found)
-    for name in sorted(arms.installed()):
-        reason = (
-            "the launcher does not work"
-            if problem
-            else _try(study, arms.find_arm(name, {}), folder)
-        )
-        yield Check(name, not reason, reason or "attached to a trial run")
+    names = sorted(arms.installed(), key=lambda name: (name != "mpi", name))
+    if problem:
+        yield from (Check(name, False, "the launcher does not work") for name in names)
+        return
+
+    mpi_calls = None
+    for name in names:
+        try:
+            verdict = try_arm(study, arms.find_arm(name, {}), folder, mpi_calls)
+        except InputError as error:
+            verdict = Verdict("unavailable", str(error))
+        if name == "mpi" and verdict.profiles:
+            mpi_calls = counts.totals(verdict.profiles[0])
+        yield Check(name, verdict.status == "ok", _explain(verdict) or _proof(verdict))
 
 
-def _try(study: Study, arm: arms.Arm, folder: Path) -> str:
+def try_arm(
+    study: Study, arm: arms.Arm, folder: Path, mpi_calls: Mapping[str, int] | None = None
+) -> Verdict:
+    """Launch the study's first case once, and judge it."""
     trial = Trial.in_block(study, study.cases[0], arm, folder, folder / "tuning")
-    return " ".join((trial.why_unavailable() or judge(launch([trial])[0]).reason).split())
+    if reason := trial.why_unavailable():
+        return Verdict("unavailable", reason)
+    return judge(launch([trial])[0], None, mpi_calls)
+
+
+def _explain(verdict: Verdict) -> str:
+    return " ".join(verdict.reason.split())
+
+
+def _proof(verdict: Verdict) -> str:
+    counted = ", with the right call counts" * (verdict.checks["call_counts"] == PASSED)
+    forwarded = " once _c calls are forwarded" * (forward.NOTE in verdict.notes)
+    return f"attached to a trial run{counted}{forwarded}"
 
 
 def _gpu() -> Check:
