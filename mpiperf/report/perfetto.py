@@ -19,13 +19,8 @@ def export(results: Results, path: Path) -> list[str]:
     """Write the one traced case of these results. Returns what its reader should know."""
     run, notes = _traced_run(results)
     found = _summaries(Path(run["path"]), run["ranks"])
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with draft.open("w", encoding="ascii") as stream:
-            stream.writelines(_document(found))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with path.open("w", encoding="ascii") as stream:
+        stream.writelines(_document(found))
 
     if dropped := sum(summary.dropped for summary in found):
         notes.append(f"The trace reached max_events, and lacks {dropped:,} later events.")

@@ -143,8 +143,8 @@ def profile(found: Sequence[Summary]) -> Profile:
     sizes = [(*key[:-1], *_limits(key[-1]), *_total(bins)) for key, bins in sorted(cells.items())]
     tables = {"mpi_sizes": dict(zip(_SIZE_COLUMNS, zip(*sizes, strict=True), strict=False))}
     notes = []
-    if uncounted := sum(summary.uncounted for summary in found):
-        notes.append(f"{uncounted:,} MPI call(s) under MPI_Pcontrol(0) are not in the profile.")
+    if any(summary.uncounted for summary in found):
+        notes.append("MPI calls made under MPI_Pcontrol(0) are not in the profile.")
     ranks = len({summary.rank for summary in found})
     return Profile(ranks, entries, tables if sizes else {}, tuple(notes))
 
