@@ -31,6 +31,8 @@ def build_c(cli, source, *flags, name="program"):
 def build_fortran(cli, source, *flags, name="program"):
     mpi = cli.mpi
     if mpi.family == "mpich":
+        # The wheel's launcher serves it too, and needs no further packages.
+        cli.env["PATH"] += os.pathsep + str(mpi.library.parent.with_name("bin"))
         mpi = Mpi("mpich", "MPICH", _DEBIAN_MPICH / "libmpich.so.12")
         need(mpi.library.exists(), "no MPICH with Fortran is unpacked in .venv/mpich-debian")
     return _compile(cli, mpi, "mpif90", name, (INCLUDE / "mpiperf.f90", source, *flags))

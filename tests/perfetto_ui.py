@@ -21,8 +21,6 @@ async function until(ready) {
 let answer = [];
 try {
   const app = await until(() => ui.contentWindow.app);
-  const buffer = await (await fetch("/trace")).arrayBuffer();
-  app.openTraceFromBuffer({buffer, title: "trace"});
   const {engine} = await until(() => app.trace);
   await engine.query("include perfetto module slices.with_context");
   for (const sql of QUERIES) {
@@ -44,7 +42,10 @@ def query(trace, *queries):
     answers = queue.Queue()
     pages = {
         "/": _PAGE.replace("QUERIES", json.dumps(queries)).encode(),
-        "/trace": trace.read_bytes(),
+        # This build of the UI opens /localtrace by itself, once it has found the other two.
+        "/vizviewer_info": b"{}",
+        "/file_info": b"{}",
+        "/localtrace": trace.read_bytes(),
     }
 
     class Handler(SimpleHTTPRequestHandler):
