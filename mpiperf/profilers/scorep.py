@@ -126,4 +126,4 @@ class ScoreP(Interposer):
 
 def is_instrumented(command: Command) -> bool:
     program = Path(command.program[0])
-    return any(mentions(program, name) for name in ("SCOREP_InitMeasurement", "SCOREP_Subsystems"))
+    return any(mentions(program, name) for name in ("SCOREP_InitMeasurement", "scorep_subsystems"))

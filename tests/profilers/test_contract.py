@@ -38,7 +38,9 @@ def executable(tmp_path_factory):
 @pytest.mark.parametrize("language", ["python", pytest.param("c", marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("name", sorted(arms.installed()))
 def test_contract(name, language, tmp_path, request):
-    program = PROGRAMS / "mixed.py" if language == "python" else request.getfixturevalue("executable")
+    program = (
+        PROGRAMS / "mixed.py" if language == "python" else request.getfixturevalue("executable")
+    )
     keys = {"command": [str(program)], "ranks": 2, "oversubscribe": True, "timeout": 200}
     arm = arms.find_arm(name, {})
     (tool,) = arm.tools
@@ -94,7 +96,11 @@ def _damaged_output_gives_no_other_number(tool, output, copy):
     shutil.copytree(output, copy)
     for file in sorted(path for path in copy.rglob("*") if path.is_file()):
         content = file.read_bytes()
-        damages = {"cut": content[: len(content) * 6 // 10], "empty": b"", "foreign": b"hello\n" * 99}
+        damages = {
+            "cut": content[: len(content) * 6 // 10],
+            "empty": b"",
+            "foreign": b"hello\n" * 99,
+        }
         for damage, replacement in damages.items():
             file.write_bytes(replacement)
             numbers = _numbers(tool, copy)
