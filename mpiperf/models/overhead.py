@@ -1,8 +1,8 @@
 """What each profiler costs, from the ratio of its time to the baseline's in the same block."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,115 +29,155 @@ COLUMNS = [
 ]
 
 
+Run = dict[str, Any]
+Pair = tuple[Run, Run]  # an arm's run, and the baseline's from the same block
+
+
+class Ratio(NamedTuple):
+    """One block: ln(arm / baseline) of total and of median time, and the warm steps' excess."""
+
+    total: float
+    median: float
+    warm_excess_s: float
+    stepped: bool
+
+
 def overhead(runs: pd.DataFrame, turns: pd.DataFrame) -> pd.DataFrame:
     """One row for each case and profiler, the second baseline included.
 
     docs/statistics.md defines the columns. Only "ok" and "unverified" rows have numbers.
     """
-    by_run = dict(list(turns.groupby("run")))
-    rows = []
+    by_run, rows = turns_by_run(turns), []
     for identity, group in by_case(runs):
-        for profiler in group.iloc[0]["compared"]:
-            rows.append(identity | {"profiler": profiler} | _arm(profiler, group, by_run))
+        if compared := group["compared"].iloc[0]:
+            own = group.to_dict("records")
+            rows += [identity | {"profiler": name} | _arm(name, own, by_run) for name in compared]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def turns_by_run(turns: pd.DataFrame) -> dict[str, np.ndarray]:
+    records = turns.drop(columns="run").to_records(index=False).view(np.ndarray)
+    return {run: records[rows] for run, rows in turns.groupby("run").indices.items()}
+
+
+def paired(runs: Sequence[Run], profiler: str, method: str) -> list[Pair]:
+    """Of one case's runs, the blocks in which both the arm and the baseline are valid."""
+    runs = [run for run in runs if run["method"] == method]
+    disturbed = {run["block"] for run in runs if run["asleep_cpu_share"] > BUSY_ASLEEP}
+    valid = [run for run in runs if run["status"] in VALID and run["block"] not in disturbed]
+    arm, baseline = (
+        {run["block"]: run for run in valid if run["profiler"] == name}
+        for name in (profiler, BASELINE)
+    )
+    return [(arm[block], baseline[block]) for block in sorted(arm.keys() & baseline.keys())]
+
+
 def pairs(runs: pd.DataFrame, profiler: str, method: str) -> pd.DataFrame:
-    """One case's blocks in which both the arm and the baseline (columns `*_base`) are valid."""
-    runs = runs[runs["method"] == method]
-    disturbed = runs["block"].isin(runs["block"][runs["asleep_cpu_share"] > BUSY_ASLEEP])
-    valid = runs[runs["status"].isin(VALID) & ~disturbed]
-    arm, baseline = (valid[valid["profiler"] == name] for name in (profiler, BASELINE))
-    return arm.merge(baseline, on="block", suffixes=("", "_base")).sort_values("block")
+    """`paired` as a table, with the baseline's columns named `*_base`."""
+    found = paired(runs.to_dict("records"), profiler, method)
+    rows = [[*arm.values(), *baseline.values()] for arm, baseline in found]
+    return pd.DataFrame(rows, columns=[*runs, *(f"{name}_base" for name in runs)])
 
 
-def log_ratios(paired: pd.DataFrame, turns: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """For each block, ln(arm / baseline) of total and of median time, and the warm-step excess."""
-    rows = []
-    for pair in paired.itertuples():
-        if pair.method == "launches":
-            stepped = np.isfinite(pair.loop_s + pair.loop_s_base) and pair.steps == pair.steps_base
-            total = pair.loop_s / pair.loop_s_base if stepped else pair.wall_s / pair.wall_s_base
-            median = pair.step_s / pair.step_s_base
-            rows.append((math.log(total), math.log(median), math.nan, stepped))
-        elif pair.run in turns and pair.run_base in turns:
-            both = turns[pair.run].merge(turns[pair.run_base], on=["turn", "steps", "warm_steps"])
-            if both["steps"].sum():
-                rows.append((*_compare_turns(both), True))
-    return pd.DataFrame(rows, columns=["total", "median", "warm_excess_s", "stepped"])
+def log_ratios(blocks: Sequence[Pair], turns: Mapping[str, np.ndarray]) -> list[Ratio]:
+    ratios = []
+    for arm, base in blocks:
+        if arm["method"] == "launches":
+            stepped = (
+                math.isfinite(arm["loop_s"] + base["loop_s"]) and arm["steps"] == base["steps"]
+            )
+            total, median = (
+                arm[k] / base[k] for k in ("loop_s" if stepped else "wall_s", "step_s")
+            )
+            ratios.append(Ratio(math.log(total), math.log(median), math.nan, stepped))
+        elif arm["run"] in turns and base["run"] in turns:
+            ratios += _compare_turns(turns[arm["run"]], turns[base["run"]])
+    return ratios
 
 
-def _compare_turns(both: pd.DataFrame) -> tuple[float, float, float]:
-    timed = both[both["steps"] > 0]
-    arm, base = timed["total_s_x"], timed["total_s_y"]
-    warm_steps = both["warm_steps"].sum() or math.nan
-    warm_excess_s = (both["warm_s_x"] - both["warm_s_y"]).sum() / warm_steps
-    per_step_s = (arm - base).sum() / timed["steps"].sum()
-    return math.log(arm.sum() / base.sum()), np.log(arm / base).median(), warm_excess_s - per_step_s
+def _compare_turns(arm: np.ndarray, base: np.ndarray) -> list[Ratio]:
+    """Only turns that both finished, with the same steps, are compared."""
+    arm, base = arm[: len(base)], base[: len(arm)]
+    alike = arm["steps"] == base["steps"]
+    timed = alike & (arm["steps"] > 0)
+    if not timed.any():
+        return []
+    own, usual = arm["total_s"][timed], base["total_s"][timed]
+    warm_steps = arm["warm_steps"][alike].sum() or math.nan
+    added_warm_s = (arm["warm_s"] - base["warm_s"])[alike].sum() / warm_steps
+    added_s = (own - usual).sum() / arm["steps"][timed].sum()
+    total, median = math.log(own.sum() / usual.sum()), float(np.median(np.log(own / usual)))
+    return [Ratio(total, median, added_warm_s - added_s, True)]
 
 
-def _arm(profiler: str, runs: pd.DataFrame, turns: dict[str, pd.DataFrame]) -> dict[str, Any]:
-    own = runs[runs["profiler"] == profiler]
-    why_launches = next((reason for reason in own["why_launches"][::-1] if reason), "")
+def _mean(values: Iterable[float | None]) -> float:
+    return mean_interval(_known(values)).estimate
+
+
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None and math.isfinite(value)]
+
+
+def _arm(profiler: str, runs: Sequence[Run], turns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    own = [run for run in runs if run["profiler"] == profiler]
+    why_launches = next((run["why_launches"] for run in own[::-1] if run["why_launches"]), "")
     method = "launches" if why_launches else "turns"
-    ratios = log_ratios(pairs(runs, profiler, method), turns)
+    ratios = log_ratios(paired(runs, profiler, method), turns)
     row: dict[str, Any] = {"method": method, "blocks": len(ratios), "warnings": []}
 
-    spoilt = own[~own["status"].isin(VALID)]
-    given_up = len(spoilt) and spoilt["block"].max() == own["block"].max()
-    if given_up or len(ratios) < 2:
+    spoilt = [run for run in own if run["status"] not in VALID]
+    if len(ratios) < 2 or own[-1]["status"] not in VALID:
         return row | _no_number(spoilt, runs, len(ratios))
 
-    last = own.iloc[-1]
-    per_step = percent_interval(ratios["total"], last["pilot_blocks"])
-    unverified = own["reason"][own["status"] == "unverified"]
-    reasons = [*unverified[:1], *([f"whole launches: {why_launches}"] if why_launches else [])]
-    launches = pairs(runs, profiler, "launches")
+    last, totals = own[-1], [ratio.total for ratio in ratios]
+    per_step = percent_interval(totals, last["pilot_blocks"])
+    unverified = [run["reason"] for run in own if run["status"] == "unverified"][:1]
+    launches = paired(runs, profiler, "launches")
     row |= {
-        "status": "unverified" if len(unverified) else "ok",
-        "reason": "; ".join(reasons),
-        "basis": "steps" if ratios["stepped"].all() else "wall",
+        "status": "unverified" if unverified else "ok",
+        "reason": "; ".join(unverified + [f"whole launches: {why_launches}"] * bool(why_launches)),
+        "basis": "steps" if all(ratio.stepped for ratio in ratios) else "wall",
         "percent": per_step.estimate,
         "ci_low": per_step.low,
         "ci_high": per_step.high,
-        "median_percent": 100 * math.expm1(ratios["median"].mean()),
-        "warm_excess_s": ratios["warm_excess_s"].mean(),
+        "median_percent": 100 * math.expm1(_mean(ratio.median for ratio in ratios)),
+        "warm_excess_s": _mean(ratio.warm_excess_s for ratio in ratios),
         "steps": last["steps"],
     }
     if per_step.low <= 0 <= per_step.high:
-        row["blocks_to_resolve"] = blocks_to_resolve(ratios["total"])
+        row["blocks_to_resolve"] = blocks_to_resolve(totals)
     row |= _whole_run(launches, per_step, row["basis"])
+    by_launches = percent_interval([ratio.total for ratio in log_ratios(launches, {})])
     row["warnings"] = [
-        *dict.fromkeys(note for notes in own["notes"] for note in notes),
-        *_warnings(profiler, per_step, ratios, log_ratios(launches, {}), last, len(spoilt)),
+        *dict.fromkeys(note for run in own for note in run["notes"]),
+        *_warnings(last, per_step, totals, by_launches, len(spoilt)),
     ]
     return row
 
 
-def _no_number(spoilt: pd.DataFrame, runs: pd.DataFrame, blocks: int) -> dict[str, str]:
-    if len(spoilt):
-        return {"status": spoilt.iloc[-1]["status"], "reason": spoilt.iloc[-1]["reason"]}
-    baseline = runs[(runs["profiler"] == BASELINE) & ~runs["status"].isin(VALID)]
-    if len(baseline):
-        last = baseline.iloc[-1]
-        return {"status": last["status"], "reason": f"the baseline: {last['reason']}"}
+def _no_number(spoilt: Sequence[Run], runs: Sequence[Run], blocks: int) -> dict[str, str]:
+    if spoilt:
+        return {"status": spoilt[-1]["status"], "reason": spoilt[-1]["reason"]}
+    for run in runs[::-1]:
+        if run["profiler"] == BASELINE and run["status"] not in VALID:
+            return {"status": run["status"], "reason": f"the baseline: {run['reason']}"}
     return {"status": "invalid", "reason": f"{blocks} finished block(s); an interval needs 2"}
 
 
-def _whole_run(launches: pd.DataFrame, per_step: Interval, basis: str) -> dict[str, float]:
+def _whole_run(launches: Sequence[Pair], per_step: Interval, basis: str) -> dict[str, float]:
     """Start-up, shutdown, memory and output from plain launches, and all costs together."""
 
     def added(name: str) -> Interval:
-        return mean_interval((launches[name] - launches[f"{name}_base"]).dropna())
+        return mean_interval(_known(arm[name] - base[name] for arm, base in launches))
 
     startup, shutdown = added("startup_s"), added("shutdown_s")
-    run_s, loop_s = launches["wall_s_base"].mean(), launches["loop_s_base"].mean()
+    run_s, loop_s = (_mean(base[name] for _, base in launches) for name in ("wall_s", "loop_s"))
     total, error = per_step.estimate, per_step.half_width
     if basis == "steps":
         total = (total * loop_s + 100 * (startup.estimate + shutdown.estimate)) / run_s
         ends_s = math.hypot(startup.half_width, shutdown.half_width)
         error = math.hypot(error * loop_s, 100 * ends_s) / run_s
-    calls_per_rank = (launches["mpi_calls"].astype(float) / launches["ranks"]).mean()
+    calls = _mean(arm["mpi_calls"] and arm["mpi_calls"] / arm["ranks"] for arm, _ in launches)
     return {
         "startup_s": startup.estimate,
         "startup_error_s": startup.half_width,
@@ -146,37 +186,31 @@ def _whole_run(launches: pd.DataFrame, per_step: Interval, basis: str) -> dict[s
         "total_percent": total,
         "total_error_percent": error,
         "run_s": run_s,
-        "mpi_calls_per_s": calls_per_rank / (loop_s if basis == "steps" else run_s),
+        "mpi_calls_per_s": calls / (loop_s if basis == "steps" else run_s),
         "memory_bytes": added("memory_bytes").estimate,
-        "output_bytes": launches["output_bytes"].mean(),
+        "output_bytes": _mean(arm["output_bytes"] for arm, _ in launches),
     }
 
 
 def _warnings(
-    profiler: str,
-    per_step: Interval,
-    ratios: pd.DataFrame,
-    launch_ratios: pd.DataFrame,
-    last: pd.Series,
-    spoilt: int,
+    last: Run, per_step: Interval, totals: Sequence[float], by_launches: Interval, spoilt: int
 ) -> Iterator[str]:
-    if profiler == SECOND_BASELINE and (per_step.low > 0 or per_step.high < 0):
+    if last["profiler"] == SECOND_BASELINE and (per_step.low > 0 or per_step.high < 0):
         yield (
             "The two baselines differ, as they will by chance in one study of twenty. "
             "Trust no overhead smaller than their difference."
         )
     elif per_step.high < 0:
         yield "It is faster than the baseline: by chance, or because the tool changes the program."
-    if is_skewed(ratios["total"]):
+    if is_skewed(totals):
         yield "The blocks' ratios are skewed, so the interval may cover less than 95% of the time."
-    by_launches = percent_interval(launch_ratios["total"])
     if by_launches.low > per_step.high or by_launches.high < per_step.low:
         yield (
             f"Turns disagree with whole launches, which give {by_launches.estimate:+.1f}% "
             f"({by_launches.low:+.1f} to {by_launches.high:+.1f}%)."
         )
     reached = 100 * per_step.half_width / (100 + per_step.estimate)
-    if last["precision"] and reached > last["precision"]:
+    if last["precision"] and reached > 1.001 * last["precision"]:
         yield f"The precision asked for, ±{last['precision']:g}%, was not reached."
     if spoilt:
         yield f"{spoilt} run(s) failed or were invalid, and their blocks are left out."

@@ -1,6 +1,7 @@
 """Open one run's file and boil it down, never holding all ranks' samples at once."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,8 +62,9 @@ def columns(dataset: h5py.Dataset) -> Columns:
 
 def slabs(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
     """A dataset in pieces of a few ranks each."""
-    ranks = max(1, _SLAB_VALUES * len(dataset) // dataset.size)
-    for first in range(0, len(dataset), ranks):
+    shape = dataset.shape
+    ranks = max(1, _SLAB_VALUES // math.prod(shape[1:]))
+    for first in range(0, shape[0], ranks):
         yield dataset[first : first + ranks]
 
 

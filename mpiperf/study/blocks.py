@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..models.intervals import PILOT_BLOCKS, blocks_for_precision
-from ..models.overhead import BUSY_ASLEEP, log_ratios, pairs
+from ..models.overhead import BUSY_ASLEEP, log_ratios, paired, turns_by_run
 from ..profilers.arms import Arm
 from ..rank.link import MAX_ARMS
 from ..store.format import BASELINE, SECOND_BASELINE, VALID
@@ -140,10 +140,10 @@ def _blocks_wanted(history: History, why_launches: dict[str, str]) -> int:
 
     needed = PILOT_BLOCKS
     if history.digests:
-        results = tabulate(history.digests)
-        turns = dict(list(results.turns.groupby("run")))
+        turns = turns_by_run(tabulate(history.digests).turns)
         for name, why in why_launches.items():
-            ratios = log_ratios(pairs(results.runs, name, "launches" if why else "turns"), turns)
-            if len(ratios) >= PILOT_BLOCKS:
-                needed = max(needed, blocks_for_precision(ratios["total"], spec.precision))
+            blocks = paired(history.runs, name, "launches" if why else "turns")
+            totals = [ratio.total for ratio in log_ratios(blocks, turns)]
+            if len(totals) >= PILOT_BLOCKS:
+                needed = max(needed, blocks_for_precision(totals, spec.precision))
     return min(needed, spec.blocks or MAX_BLOCKS)

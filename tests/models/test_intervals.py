@@ -13,7 +13,6 @@ from mpiperf.models.intervals import (
 )
 
 TRUTH = 3.0
-STUDIES = 2000
 ROUNDS = 20
 
 NOISES = {
@@ -30,17 +29,18 @@ def blocks(rng, count, noise):
     return np.log(totals[:, 0] * (1 + TRUTH / 100) / totals[:, 1])
 
 
-def coverage(draw, precision=None, count=None):
+def coverage(draw, precision=None, count=None, studies=2000):
     rng, hits = np.random.default_rng(2024), 0
-    for _ in range(STUDIES):
+    for _ in range(studies):
         sample = draw(rng, count or PILOT_BLOCKS)
         if precision:
-            every = np.append(sample, draw(rng, 200))
+            # Below the pilot's own count the rule cannot stop, so those blocks are drawn at once.
+            sample = np.append(sample, draw(rng, blocks_for_precision(sample, precision) - 8))
             while blocks_for_precision(sample, precision) > len(sample):
-                sample = every[: len(sample) + 1]
+                sample = np.append(sample, draw(rng, 1))
         interval = percent_interval(sample, PILOT_BLOCKS if precision else 0)
         hits += interval.low <= TRUTH <= interval.high
-    return hits / STUDIES
+    return hits / studies
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -54,7 +54,7 @@ def test_coverage_with_skewed_noise_is_what_the_docs_say(rule, documented):
     def draw(rng, count):
         return np.log1p(TRUTH / 100) + 0.02 * (rng.exponential(size=count) - 1)
 
-    assert coverage(draw, **rule) == pytest.approx(documented, abs=0.01)
+    assert coverage(draw, studies=10_000, **rule) == pytest.approx(documented, abs=0.01)
 
 
 def test_the_plain_interval_is_students():
