@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 RANKS = "ranks"
+POINTS = "points"
 
 _Shape = tuple[str, Callable[[np.ndarray], np.ndarray]]
 
@@ -36,6 +37,12 @@ _SIZE_SHAPES: tuple[_Shape, ...] = (
     ("{}^4", lambda x: x**4),
     ("log2({})", _log),
     ("{}^-1", lambda x: 1 / x),
+)
+# An app's points are its work, and a step visits each. Noise in a few small cases often favours a
+# slower growth, which then extrapolates to a fraction of the truth.
+_FACE = "{}^(2/3)"
+_POINT_SHAPES = tuple(
+    shape for shape in _SIZE_SHAPES if shape[0] not in ("{}^(1/2)", "log2({})", "{}^-1")
 )
 _RANK_SHAPES: tuple[_Shape, ...] = (
     ("", np.ones_like),
@@ -78,7 +85,7 @@ class Curve:
 
 
 def _shapes(axis: str) -> tuple[_Shape, ...]:
-    return _RANK_SHAPES if axis == RANKS else _SIZE_SHAPES
+    return {RANKS: _RANK_SHAPES, POINTS: _POINT_SHAPES}.get(axis, _SIZE_SHAPES)
 
 
 def _columns(axes: Sequence[str], x: np.ndarray, terms: Sequence[Sequence[int]]) -> np.ndarray:
@@ -116,7 +123,8 @@ def rivals(
     norms = np.linalg.norm(columns, axis=0).clip(1e-300)
     columns, wanted = columns / norms, y / scale
 
-    every = np.arange(len(terms))
+    # A face's term, such as a halo's, comes only beside another.
+    every = np.array([n for n, term in enumerate(terms) if not _is_face(axes, term)])
     tried = [_Fits(columns, wanted, every[:, None])]
     chosen = 0
     for form, (factor, spare) in enumerate(_FORMS[1:], start=1):
@@ -137,6 +145,10 @@ def rivals(
             found = tuple((float(coefficient), terms[term]) for coefficient, term in pairs)
             curves.append(Curve(tuple(axes), found, float(fits.errors[n])))
     return curves
+
+
+def _is_face(axes: Sequence[str], term: Sequence[int]) -> bool:
+    return POINTS in axes and _POINT_SHAPES[term[axes.index(POINTS)]][0] == _FACE
 
 
 def _pairs(alone: "_Fits", count: int) -> np.ndarray:

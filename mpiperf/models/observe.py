@@ -14,6 +14,7 @@ from ..store.spreadsheet import is_table
 from . import machine
 from .cases import by_case, timing_runs
 from .chains import Chain, window
+from .drift import steady_times
 from .observed import Observed, Sample, Work, merged
 from .tabled import read_tables
 
@@ -92,28 +93,29 @@ def _sample(run: Mapping[str, Any]) -> Sample:
 
 
 def _with_loops(case: Observed, timed: Results) -> Observed:
-    samples, touched, overflowed = [], [], set[Chain]()
+    samples, overflowed = [], set[Chain]()
     for number, sample in enumerate(case.samples):
         one = replace(timed, runs=timed.runs.iloc[[number]])
         kernels, loops, times = (one.table(f"coupling_{t}") for t in ("kernels", "loops", "times"))
-        order, own = tuple(kernels["kernel"]), loops[loops["rank"] == 0]
-        chains = [window(order, *place) for place in zip(own["first"], own["length"], strict=True)]
+        order = tuple(kernels["kernel"])
+        chains = [
+            window(order, *place) for place in zip(loops["first"], loops["length"], strict=True)
+        ]
 
         # Every rank lists its rows in one order. A loop takes as long as its slowest rank.
         slowest = times["time_s"].to_numpy(float).reshape(case.ranks, -1).max(axis=0)
-        median = pd.Series(slowest).groupby(times["loop"].to_numpy()[: len(slowest)]).median()
-        step_s, *pass_s = median.to_numpy() / own["passes"].to_numpy()
+        steady_s = steady_times(times["loop"].to_numpy()[: len(slowest)], slowest)
+        step_s, *pass_s = steady_s / loops["passes"].to_numpy()
         looped = dict(zip(chains[1:], pass_s, strict=True)) if len(order) > 1 else {order: step_s}
         samples.append(replace(sample, step_s=step_s, loops=looped))
 
         overflowed |= {chains[loop] for loop in times.loc[~times["finite"], "loop"]}
-        touched.append(loops["touched_bytes"].to_numpy(float).reshape(case.ranks, -1).max(axis=0))
     return replace(
         case,
         samples=samples,
         order=order,
         regions=dict(zip(order, kernels["region"], strict=True)),
-        touched_bytes=dict(zip(chains, pd.DataFrame(touched).median(), strict=True)),
+        touched_bytes=dict(zip(chains, loops["touched_bytes"], strict=True)),
         overflowed=frozenset(overflowed),
     )
 

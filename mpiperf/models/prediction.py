@@ -14,9 +14,12 @@ from ..errors import InputError
 from . import coupling, curves
 from .intervals import Interval
 from .observed import Observed, spread
-from .question import MIN_VALUES, POINTS, Question, beyond, neighbours, same
+from .question import MIN_VALUES, Question, beyond, neighbours, same
 
 _MAX_FOLDS = 12
+# However well a law holds where it was measured, caches and networks bend it further out. So the
+# band allows for at least this share of the change in time, as a logarithm, past the last case.
+_BEND = 0.15
 _UNTIMED = "(outside regions)"
 
 
@@ -60,9 +63,23 @@ def predict(question: Question) -> Prediction:
     stepped = any(math.isfinite(case.step_s) or case.order for case in question.alike)
     name = "step_s" if stepped else "wall_s"
     found = _time(question, name)
+    found = replace(found, warnings=[*question.warnings, *found.warnings, *_missed(found)])
     if not stepped:
         return replace(found, step=None, wall=found.step)
     return replace(found, wall=_wall(question, found))
+
+
+def _missed(found: Prediction) -> list[str]:
+    """Held-out cases may not change a prediction, but they can speak against it."""
+    assert found.step
+    time_s, low_s, high_s = found.step
+    tests = found.answers[0].tests
+    if outside := sum(not low_s <= time_s / (1 + error) <= high_s for error in tests):
+        return [
+            f"{outside} of {len(tests)} held-out case(s) missed by more than this band allows. The "
+            "band comes from the training cases alone: trust the larger error."
+        ]
+    return []
 
 
 def _time(question: Question, name: str) -> Prediction:
@@ -229,6 +246,7 @@ def _from_curves(question: Question, cases: Sequence[Observed], name: str) -> Pr
     doubt = max(
         _disagreement(question, cases, name, best.time_s),
         _drift(question, cases, name, models[best.model], reach),
+        _bend(question, cases, name, reach),
     )
     warnings = _extrapolation(question, cases, reach)
     if len(cases) == MIN_VALUES:
@@ -269,6 +287,14 @@ def _disagreement(question: Question, cases: Sequence[Observed], name: str, time
     return max((abs(math.log(other / time_s)) for other in others if other > 0), default=0.0)
 
 
+def _bend(question: Question, cases: Sequence[Observed], name: str, reach: np.ndarray) -> float:
+    places, point = question.places(cases), question.place(question.case)
+    curve = curves.fit(question.axes, places, np.array([case.mean(name) for case in cases]))
+    there, edge = curve(point), curve(point / np.exp(reach))
+    change = abs(math.log(there / edge)) if min(there, edge) > 0 else 0.0
+    return _BEND * max(change, float(np.abs(reach).sum()))
+
+
 def _drift(
     question: Question, cases: Sequence[Observed], name: str, model: _Model, reach: np.ndarray
 ) -> float:
@@ -306,7 +332,7 @@ def _extrapolation(question: Question, cases: Sequence[Observed], reach: np.ndar
             "seen a network, or more ranks sharing a node's memory."
         )
     largest = max(cases, key=lambda case: case.points / case.nodes)
-    if POINTS in question.axes and largest.caches and largest.order in largest.touched_bytes:
+    if curves.POINTS in question.axes and largest.caches and largest.order in largest.touched_bytes:
         level, cache = max(largest.caches.items())
         before = largest.touched_bytes[largest.order] * largest.ranks_per_node
         after = before * (asked.points / asked.nodes) / (largest.points / largest.nodes)

@@ -1,6 +1,7 @@
 """The case that a prediction is asked for, and the measured cases that can speak for it."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -10,10 +11,9 @@ import numpy as np
 
 from ..apps import Plan
 from ..errors import InputError, unknown
-from .curves import RANKS
+from .curves import POINTS, RANKS
 from .observed import Observed, size_of
 
-POINTS = "points"
 MIN_VALUES = 3  # on an axis: two to draw a curve through, and one to test it
 MAX_AXES = 3
 
@@ -30,6 +30,7 @@ class Question:
     case: Observed
     axes: tuple[str, ...]
     alike: Sequence[Observed]
+    warnings: Sequence[str] = ()
 
     def place(self, case: Observed) -> np.ndarray:
         known = {**case.facts, RANKS: case.ranks} | ({POINTS: case.points} if case.points else {})
@@ -58,7 +59,7 @@ def ask(
     cases: Sequence[Observed], settings: Mapping[str, Any], ranks: int | None, plan: Planner | None
 ) -> Question:
     """`cases` are of one program. `plan` is its app's, if that is installed."""
-    given = _known_names(cases, settings)
+    given = _known_names(cases, settings, strict=not plan)
     ranks = _count(RANKS, given.pop(RANKS, None) if ranks is None else ranks)
     given.pop(RANKS, None)
     if ranks is None:
@@ -90,26 +91,34 @@ def ask(
         cases = [replace(other, points=0) for other in cases]
 
     axes = [RANKS, *([POINTS] if case.points else [])]
+    warnings = []
     for name in given:
         wanted, values = case.params.get(name), [other.params.get(name) for other in cases]
         if plan and _are_sizes([wanted]) and _sets_points(plan, stated, ranks, name, values):
+            if len(set(values)) == 1 and wanted not in values:
+                warnings.append(
+                    f"No case varied {name}: it is taken to cost only by the points that it adds."
+                )
             continue
         # An app says what its size is, so for it text such as a 2x4 layout is a choice.
         if _are_sizes([wanted, *values]) and not (plan and isinstance(wanted, str)):
             axes.append(name)
         else:
             cases = _matching(cases, name, wanted)
-    return Question(case, tuple(axes), cases)
+    return Question(case, tuple(axes), cases, warnings)
 
 
-def _known_names(cases: Sequence[Observed], settings: Mapping[str, Any]) -> dict[str, Any]:
+def _known_names(
+    cases: Sequence[Observed], settings: Mapping[str, Any], strict: bool
+) -> dict[str, Any]:
+    """The settings under the runs' own spelling. An app checks for itself the names it is given."""
     known = {name.lower(): name for case in cases for name in (*case.setting, *case.params)}
     known = {name: name for name in (RANKS, "ranks_per_node")} | known
     known |= {"steps": "steps"} if cases[0].steps else {}
     for name in settings:
-        if name.lower() not in known:
+        if strict and name.lower() not in known:
             raise unknown("parameter", name, known.values())
-    return {known[name.lower()]: value for name, value in settings.items()}
+    return {known.get(name.lower(), name): value for name, value in settings.items()}
 
 
 def _count(name: str, value: Any) -> Any:
@@ -207,11 +216,19 @@ def same(question: Question) -> Observed | None:
     asked = question.case
     for case in question.alike:
         alike = (question.place(case) == question.place(asked)).all()
-        grids = [name for name in asked.facts if math.isfinite(size_of(asked.facts[name]))]
-        shaped = all(size_of(case.facts.get(n)) == size_of(asked.facts[n]) for n in grids)
+        # Grids of one size and another shape are other cases.
+        shaped = all(
+            _sides(case.facts.get(name)) == _sides(value)
+            for name, value in asked.facts.items()
+            if _are_sizes([value])
+        )
         if alike and shaped and case.ranks_per_node == asked.ranks_per_node:
             return case
     return None
+
+
+def _sides(value: object) -> list[float]:
+    return [size_of(side) for side in re.split("[x×]", str(value).lower())]
 
 
 def neighbours(question: Question, cases: Sequence[Observed]) -> list[Observed]:
@@ -273,6 +290,11 @@ def _directions(places: np.ndarray) -> int:
 def _too_few(question: Question, cases: Sequence[Observed]) -> str:
     asked = question.case
     family = max(_placed_alike(asked, cases), key=len)
+    if not cases:
+        return (
+            "too few cases to predict from: no training case has a measured time. Measure at "
+            f"least {MIN_VALUES}. For one case's own coupling, use mpiperf show."
+        )
     if not family:
         return (
             f"too few cases to predict from: no training case is placed like {asked.nodes} "

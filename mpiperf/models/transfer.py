@@ -46,7 +46,7 @@ def transfer(
         counts.slowdown(here, here.work, other.constants) * _time(here) / _time(other) - 1
         for here in probed
         for other in there
-        if other.constants and _key(here) == _key(other)
+        if other.constants and _key(here) == _key(other) and _time(here) != _time(other)
     ]
     tests = [error for error in tests if math.isfinite(error)]
     if tests:

@@ -1,10 +1,13 @@
 """Loop an app's kernels alone and in chains, on its own buffers, after its steps have run."""
 
+import hashlib
+import json
 import random
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,10 +18,11 @@ from ..errors import InputError
 from ..models.chains import DEFAULT_LENGTHS, circular_from, refuse_circular, window
 from . import _marks
 from .footprint import touched_bytes
+from .job import Job, write_json
 from .numerics import LOST, TINY, Exceptions
 from .recorder import Recorder
 
-LOOP_S = 0.002  # long against the ranks' skew after a barrier, and short against drift
+LOOP_S = 0.001  # long against the ranks' skew after a barrier, and short against drift
 MAX_PASSES = 16
 
 Kernel = Callable[[], object]
@@ -52,23 +56,24 @@ def measure(recorder: Recorder, solver: Solver, options: Mapping[str, Any]) -> N
     with Exceptions() as exceptions:
         bench = _Bench(solver, exceptions)
         passes = [bench.passes(loop) for loop in loops]
-        times = _rounds(bench, loops, passes, options["rounds"])
-        # Last, since marking pages disturbs them.
-        touched = [bench.touched_bytes(loop) for loop in loops]
+        # A held-out case spends on its lone kernels what the others spend on chains.
+        rounds = options["rounds"] * (2 if options["held_out"] else 1)
+        times = _rounds(bench, loops, passes, rounds)
+        touched = _touched(bench, loops, recorder.job)  # last, since marking pages disturbs them
     MPI.Pcontrol(1)
 
     if recorder.rank == 0:
         names = [name for name, _ in solver.kernels]
         recorder.add_table("coupling_kernels", {"kernel": labels, "region": names})
-    recorder.add_table(
-        "coupling_loops",
-        {
-            "first": np.array([loop.first for loop in loops], "i4"),
-            "length": np.array([loop.length for loop in loops], "i4"),
-            "passes": np.array(passes, "i4"),
-            "touched_bytes": np.array(touched, "f4"),
-        },
-    )
+        recorder.add_table(
+            "coupling_loops",
+            {
+                "first": [loop.first for loop in loops],
+                "length": [loop.length for loop in loops],
+                "passes": passes,
+                "touched_bytes": touched,
+            },
+        )
     recorder.add_table("coupling_times", times)
     recorder.facts["aside_s"] = time.monotonic() - began
 
@@ -107,18 +112,34 @@ def _loops(solver: Solver, labels: Sequence[str], lengths: Sequence[int]) -> lis
 def _rounds(
     bench: "_Bench", loops: Sequence[_Loop], passes: Sequence[int], rounds: int
 ) -> dict[str, np.ndarray]:
-    """Every loop once a round, in a new order, so that drift favours none. Rows are in time order.
+    """Every loop in each round, in a new order, so that drift favours none. Rows are in time order.
 
-    The whole step runs several times a round: it is what all the others together are judged by.
+    The whole step and the lone kernels run more than once, as every result rests on them.
     """
     rng = random.Random(MPI.COMM_WORLD.bcast(random.getrandbits(32)))
-    entries = Counter(range(len(loops))) + Counter({0: 2})
+    repeats = {index: 2 if loop.length == 1 else 1 for index, loop in enumerate(loops)}
+    entries = Counter(repeats | {0: 4})
     rows = []
     for number in range(rounds):
         for index in rng.sample(list(entries.elements()), entries.total()):
             rows.append((number, index, *bench.time(loops[index], passes[index])))
     table = np.array(rows, [("round", "i2"), ("loop", "i2"), ("time_s", "f4"), ("finite", "?")])
     return {name: table[name] for name in table.dtype.names or ()}
+
+
+def _touched(bench: "_Bench", loops: Sequence[_Loop], job: Job) -> list[float]:
+    """The most memory that a rank touches in each loop. It is slow, so a case does it once."""
+    comm = MPI.COMM_WORLD
+    case = repr((job.app, job.params, job.ranks, job.threads, [(x.first, x.length) for x in loops]))
+    file = Path(job.tuning, f"touched-{hashlib.sha256(case.encode()).hexdigest()[:16]}.json")
+    known = comm.bcast(json.loads(file.read_text()) if comm.rank == 0 and file.exists() else None)
+    if known is None:
+        most = np.array([bench.touched_bytes(loop) for loop in loops])
+        comm.Allreduce(MPI.IN_PLACE, most, MPI.MAX)
+        known = most.tolist()
+        if comm.rank == 0:
+            write_json(file, known)
+    return known
 
 
 class _Bench:
@@ -130,6 +151,13 @@ class _Bench:
         self.exceptions.take()
         _timed(step)
         self.unusual = (LOST | TINY) & ~self.comm.allreduce(self.exceptions.take(), MPI.BOR)
+        self.spoilt = False
+
+    def _raised(self) -> int:
+        """The unusual exceptions since the last call. Only a reset removes an infinity."""
+        raised = self.exceptions.take() & self.unusual
+        self.spoilt |= bool(raised & LOST) and not self.solver.reset
+        return raised | LOST * self.spoilt
 
     def _start(self, lead: Sequence[Kernel]) -> None:
         _marks.beat()
@@ -141,10 +169,10 @@ class _Bench:
     def passes(self, loop: _Loop) -> int:
         """As many passes as fill a loop's time, short of one that overflows or goes denormal."""
         self._start([*loop.lead, *loop.chain])
-        self.exceptions.take()
+        self._raised()
         fastest_s = np.inf
         for done in range(1, MAX_PASSES):
-            mine = np.array([_timed(loop.chain), self.exceptions.take() & self.unusual], float)
+            mine = np.array([_timed(loop.chain), self._raised()], float)
             self.comm.Allreduce(MPI.IN_PLACE, mine, MPI.MAX)
             if mine[1]:
                 return max(1, done - 1)
@@ -156,11 +184,11 @@ class _Bench:
     def time(self, loop: _Loop, passes: int) -> tuple[float, bool]:
         """This rank's time for all the passes, and whether its numbers stayed finite."""
         calls = list(loop.chain) * passes
-        self.exceptions.take()
+        self._raised()
         self._start([*loop.lead, *loop.chain])
         _marks.wait_for_device()
         self.comm.Barrier()
-        return _timed(calls), not self.exceptions.take() & self.unusual & LOST
+        return _timed(calls), not self._raised() & LOST
 
     def touched_bytes(self, loop: _Loop) -> float:
         self._start(loop.lead)

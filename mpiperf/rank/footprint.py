@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path
 
 _CLEAR = Path("/proc/self/clear_refs")
-_COUNT = Path("/proc/self/smaps_rollup")
+_COUNT = Path("/proc/self/smaps")
 _FLUSH_BYTES = 64 * mmap.PAGESIZE
 
 
 def touched_bytes(work: Callable[[], object]) -> float:
-    """Run `work` once. Good to about 0.1 MB, or a huge page an array; NaN if Linux won't say."""
+    """Run `work` once. Good to about 50 kB, or a huge page an array; NaN if Linux won't say."""
     return float(max(_referenced(work) - _idle_bytes(), 0))
 
 
@@ -32,6 +32,8 @@ def _referenced(work: Callable[[], object]) -> float:
         except OSError:
             counted = False
     work()  # in any case: other ranks may be waiting in it
-    return (
-        1024 * int(_COUNT.read_text().split("Referenced:")[1].split()[0]) if counted else math.nan
-    )
+    if not counted:
+        return math.nan
+    # Writable mappings only: pages of shared code are also marked by other processes.
+    mappings = _COUNT.read_bytes().split(b" rw-")[1:]
+    return 1024 * sum(int(text.partition(b"Referenced:")[2].split(None, 1)[0]) for text in mappings)

@@ -163,6 +163,8 @@ def _decimal_mark(times: Sequence[str], delimiter: str) -> str:
         marks = re.findall("[.,]", number)
         if marks and not re.fullmatch(_GROUPED % re.escape(marks[-1]), number):
             return marks[-1]
+        if len(marks) > 1:  # 1.250.000 can only be grouped
+            return "," if marks[-1] == "." else "."
     used = set(re.findall("[.,]", "".join(numbers)))
     return "." if not used or (used == {"."} and delimiter != ";") else ""
 

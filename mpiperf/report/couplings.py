@@ -1,0 +1,240 @@
+"""Coupling values: each with what could explain it, as a heat map, and as trends across cases."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..models import coupling
+from ..models.chains import Chain, windows
+from ..models.intervals import Interval
+from ..models.observed import Observed, size_of
+from . import words
+from .document import Figure, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_STRONGEST = 12
+_TREND_CHAINS = 6
+_WEIGHTY = 0.02  # of a step: the C of a lighter chain is mostly the clock's noise
+
+
+def labels(cases: Sequence[Observed]) -> list[str]:
+    """A short name for each case, from what differs between the cases of its program."""
+    described = [{**case.facts, "ranks": case.ranks, "nodes": case.nodes} for case in cases]
+    varying = {}
+    for target in {case.target for case in cases}:
+        own = [facts for facts, case in zip(described, cases, strict=True) if case.target == target]
+        keys = dict.fromkeys(key for facts in own for key in facts)
+        varying[target] = [key for key in keys if len({repr(f.get(key)) for f in own}) > 1]
+    return [
+        " ".join(
+            [case.target] * (len(varying) > 1)
+            + [f"{key}={facts[key]}" for key in varying[case.target] if key in facts]
+        )
+        for case, facts in zip(cases, described, strict=True)
+    ]
+
+
+def values(cases: Sequence[Observed]) -> list[Section]:
+    """The strongest couplings, and an appendix with all of them."""
+    cases = [case for case in cases if case.lengths]
+    if not cases:
+        return []
+    names = dict(zip(map(id, cases), labels(cases), strict=True))
+    found = [
+        (case, chain, coupling.value(case, chain)) for case in cases for chain in _chains(case)
+    ]
+
+    def cells(case: Observed, chain: Chain, value: Interval) -> dict[str, str]:
+        return {"case": names[id(case)], **_cells(case, chain, value)}
+
+    strongest = sorted(found, key=lambda entry: -abs(_gain(*entry)))[:_STRONGEST]
+    title = f"The {_STRONGEST} of {len(found)} that move a step most" if found[_STRONGEST:] else ""
+    notes = [
+        "C is a chain's time over the sum of its kernels' times alone: below 1 they help each "
+        "other, above 1 they hinder. Intervals are 95%, over runs."
+    ]
+    if any(case.touched_bytes for case in cases):
+        notes.append(
+            "Memory is what the busiest rank touches, with the first cache that could hold it (the "
+            "last level is shared by a node's ranks). MPI is the share of the time in real steps."
+        )
+    main = Section(
+        "Kernel coupling",
+        tables=[Table(title, [cells(*entry) for entry in strongest])],
+        figures=_figures(cases),
+        notes=notes,
+        data={"coupling_values": [_data(*entry) for entry in found]},
+    )
+    every = Table("", [cells(*entry) for entry in found])
+    return (
+        [main, Section("Every coupling value", tables=[every], appendix=True)] if title else [main]
+    )
+
+
+def _chains(case: Observed) -> list[Chain]:
+    return list(dict.fromkeys(c for length in case.lengths for c in windows(case.order, length)))
+
+
+def _gain(case: Observed, chain: Chain, value: Interval) -> float:
+    """The part of a step that the chain surely adds or saves, for each of its joints."""
+    nearest = value.estimate if math.isnan(value.low) else min(max(1, value.low), value.high)
+    alone_s = case.loops[chain] / value.estimate
+    return (nearest - 1) * alone_s / case.lone_s.sum() / (len(chain) - 1)
+
+
+def _cache(case: Observed, touched: float) -> str:
+    """The first level that could hold this much; "" if unknown."""
+    if not case.caches or math.isnan(touched):
+        return ""
+    for level, size in sorted(case.caches.items()):
+        if touched * (case.ranks_per_node if level == max(case.caches) else 1) <= size:
+            return level
+    return "RAM"
+
+
+def _memory(case: Observed, touched: float) -> str:
+    level = _cache(case, touched)
+    return f"{words.size(touched)} ({level})" if level else words.size(touched)
+
+
+def _largest_alone(case: Observed, chain: Chain) -> float:
+    return max(case.touched_bytes.get((kernel,), math.nan) for kernel in chain)
+
+
+def _cells(case: Observed, chain: Chain, value: Interval) -> dict[str, str]:
+    return {
+        "chain": "+".join(chain),
+        "C": words.between(*("" if math.isnan(bound) else f"{bound:.3f}" for bound in value)),
+        "time": words.seconds(case.loops[chain]),
+        "memory": _memory(case, case.touched_bytes.get(chain, math.nan)),
+        "largest kernel alone": _memory(case, _largest_alone(case, chain)),
+        "MPI": words.percent(100 * case.mpi_share(chain), ""),
+    }
+
+
+def _data(case: Observed, chain: Chain, value: Interval) -> dict[str, Any]:
+    touched = case.touched_bytes.get(chain, math.nan)
+    return {
+        **{key: getattr(case, key) for key in ("target", "params", "ranks", "ranks_per_node")},
+        "machine": case.setting["machine"],
+        "chain": chain,
+        **dict(zip(("value", "ci_low", "ci_high"), value, strict=True)),
+        "time_s": case.loops[chain],
+        "touched_bytes": touched,
+        "fits_in": _cache(case, touched) or None,
+        "mpi_share": case.mpi_share(chain),
+    }
+
+
+def _figures(cases: Sequence[Observed]) -> list[Figure]:
+    families: dict[object, list[Observed]] = {}
+    for case in sorted(cases, key=lambda case: (case.ranks, case.ranks_per_node, _size(case))):
+        families.setdefault((case.target, case.names), []).append(case)
+
+    figures = []
+    for number, family in enumerate(families.values()):
+        length = min(min(case.lengths) for case in family)
+        family = [case for case in family if length in case.lengths]
+        grid = np.array([_by_position(case, length) for case in family]).T
+        # Where kernels repeat, the case that tells most of them apart names the rows.
+        order = max((case.order for case in family), key=lambda order: len(set(order)))
+        rows = {
+            "+".join(chain): row for chain, row in zip(windows(order, length), grid, strict=True)
+        }
+        rows = {name: row for name, row in rows.items() if np.isfinite(row).any()}
+        if not rows:
+            continue
+        caption = (
+            f"Coupling values of {family[0].target}: blue chains help each other, red ones hinder. "
+            f"Chains under {_WEIGHTY:.0%} of a step are blank."
+        )
+        draw = partial(_heat_map, rows, labels(family))
+        figures.append(Figure(f"coupling-map-{number}", caption, draw, 2 + 0.22 * len(rows)))
+        for axis, place in (("size", _size), ("ranks", lambda case: case.ranks)):
+            lines = _lines(family, axis)
+            if any(len(line) > 1 for line in lines):
+                caption = (
+                    f"The strongest couplings of {family[0].target} against {axis}. A line joins "
+                    "cases that are otherwise alike."
+                )
+                draw = partial(_trend, rows, family, lines, axis, place)
+                figures.append(Figure(f"coupling-{axis}-{number}", caption, draw, 3.6))
+    return figures
+
+
+def _by_position(case: Observed, length: int) -> list[float]:
+    least_s = _WEIGHTY * case.lone_s.sum()
+    return [
+        coupling.value(case, chain).estimate if case.loops[chain] >= least_s else math.nan
+        for chain in windows(case.order, length)
+    ]
+
+
+def _size(case: Observed) -> float:
+    """The app's points; for a table, the product of its numeric parameters."""
+    sizes = [size for value in case.params.values() if math.isfinite(size := size_of(value))]
+    return case.points or math.prod(sizes)
+
+
+def _lines(family: Sequence[Observed], axis: str) -> list[list[int]]:
+    """Groups of cases, by their index, that differ only along the axis."""
+    groups: dict[str, list[int]] = {}
+    for number, case in enumerate(family):
+        choices = {k: v for k, v in case.facts.items() if math.isnan(size_of(v)) or k == "threads"}
+        fullest = max(other.ranks_per_node for other in family if other.ranks == case.ranks)
+        rest = (
+            (case.ranks, case.ranks_per_node)
+            if axis == "size"
+            else (_size(case), fullest / case.ranks_per_node)
+        )
+        groups.setdefault(repr((choices, rest)), []).append(number)
+    return list(groups.values())
+
+
+def _heat_map(rows: dict[str, np.ndarray], columns: Sequence[str], axes: "Axes") -> None:
+    grid = np.array(list(rows.values()))
+    reach = max(0.05, float(np.nanmax(np.abs(np.log(grid)))))
+    axes.imshow(np.log(grid), cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
+    for (row, column), value in np.ndenumerate(grid if len(columns) <= 16 else np.empty((0, 0))):
+        if math.isfinite(value):
+            colour = "white" if abs(math.log(value)) > 0.6 * reach else "black"
+            axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, size=7)
+    axes.set_xticks(range(len(columns)), columns, rotation=40, ha="right")
+    axes.set_yticks(range(len(rows)), list(rows))
+    bar = axes.figure.colorbar(axes.images[0], ax=axes, label="C")
+    ticks = np.linspace(-reach, reach, 5)
+    bar.set_ticks(list(ticks), labels=[f"{math.exp(tick):.2f}" for tick in ticks])
+
+
+def _trend(
+    rows: dict[str, np.ndarray],
+    family: Sequence[Observed],
+    lines: Sequence[Sequence[int]],
+    axis: str,
+    place: Callable[[Observed], float],
+    axes: "Axes",
+) -> None:
+    strongest = sorted(rows, key=lambda name: -np.nanmean(np.abs(np.log(rows[name]))))
+    styles = [(dashes, marker) for marker in "os^Dv" for dashes in ("-", "--", ":")]
+    axes.axhline(1, color="C7", linewidth=0.8)
+    for colour, name in enumerate(strongest[:_TREND_CHAINS]):
+        axes.plot([], [], color=f"C{colour}", label=name)
+        for number, line in enumerate(lines):
+            dashes, marker = styles[number % len(styles)]
+            x = [place(family[member]) for member in line]
+            axes.plot(x, rows[name][list(line)], dashes, marker=marker, ms=3, color=f"C{colour}")
+
+    # A line is named by what its cases share.
+    parts = [label.split() for label in labels(family)]
+    for (dashes, marker), line in zip(styles, lines if len(lines) > 1 else (), strict=False):
+        shared = [part for part in parts[line[0]] if all(part in parts[other] for other in line)]
+        axes.plot([], [], dashes, marker=marker, ms=3, color="C7", label=" ".join(shared))
+    axes.set_xscale("log", base=2)
+    axes.set_xlabel("points" if axis == "size" and family[0].points else axis)
+    axes.set_ylabel("coupling value C")
+    axes.figure.legend(loc="outside right upper", fontsize=7)
