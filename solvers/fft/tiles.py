@@ -7,6 +7,8 @@ that piece, and there is no copy at all.
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from ..decomposition import Box, Shape, extent, length
 from .engines import CACHE_LINE, Engine, aligned
 from .links import Pieces
 from .stages import Stage
-from .team import FFT, Operation, copy
+from .team import FFT, PACKING, Operation, copy
 from .transform import NATURAL, Order, Tile, chunks, within
 
 TILE_BYTES = 256 * 1024
@@ -26,6 +28,7 @@ SPECTRUM_ORDER = (1, 2, 0)
 # than a copy when its points are far apart.
 _ONE_PASS_POINTS = 128
 _PAGE = 4096
+_CACHED_BYTES = 4 * 1024**2
 
 Operations = list[Operation]
 
@@ -94,31 +97,16 @@ class Cutter:
                 tile = Tile.of(sides.end[place], box, SPECTRUM_ORDER)
 
         axes = tuple(axis for axis in stage.axes if axis != 2)
-        near, near_pairs = self._meet(staging, place, sides.near, axes)
-        far, far_pairs = self._meet(tile.values, place, sides.far, axes)
-        forward = [self._plan(near, far, axes, False)] if axes else []
-        inverse = [self._plan(far, near, axes, True)] if axes else []
+        near = _meet(staging, place, sides.near, axes)
+        far = _meet(tile.values, place, sides.far, axes)
+        forward = [self._plan(near.array, far.array, axes, False)] if axes else []
+        inverse = [self._plan(far.array, near.array, axes, True)] if axes else []
         return Block(
             tile,
-            [*_gather(near_pairs), *forward, *_scatter(far_pairs)],
-            [*_gather(far_pairs), *inverse, *_scatter(near_pairs)],
+            [*near.read, *forward, *far.write],
+            [*far.read, *inverse, *near.write],
             self._rows(tile) if 2 in stage.axes else [],
         )
-
-    def _meet(
-        self, scratch: np.ndarray, place: Box, pieces: Pieces, axes: tuple[int, ...]
-    ) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
-        """The array that the FFT uses on one side, and the (scratch, piece) views to copy."""
-        pairs = []
-        for box, piece in pieces:
-            both = tuple(
-                slice(max(a.start, b.start), min(a.stop, b.stop))
-                for a, b in zip(place, box, strict=True)
-            )
-            pairs.append((scratch[within(both, place)], piece[within(both, box)]))
-        if axes and len(pairs) == 1 and _suits_an_fft(pairs[0][1], axes[0]):
-            return pairs[0][1], []
-        return scratch, pairs
 
     def _rows(self, tile: Tile) -> list[Rows]:
         """Without a whole field, a few rows at a time, which stay in a nearer cache."""
@@ -158,16 +146,36 @@ class Cutter:
         return self._plans[key]
 
 
+class _Access(NamedTuple):
+    """The array that an FFT uses on one side, and what precedes its read or follows its write."""
+
+    array: np.ndarray
+    read: Operations
+    write: Operations
+
+
+def _meet(scratch: np.ndarray, place: Box, pieces: Pieces, axes: tuple[int, ...]) -> _Access:
+    pairs = []
+    for box, piece in pieces:
+        both = tuple(
+            slice(max(a.start, b.start), min(a.stop, b.stop))
+            for a, b in zip(place, box, strict=True)
+        )
+        pairs.append((scratch[within(both, place)], piece[within(both, box)]))
+    if not (axes and len(pairs) == 1 and _suits_an_fft(view := pairs[0][1], axes[0])):
+        return _Access(scratch, [copy(a, b) for a, b in pairs], [copy(b, a) for a, b in pairs])
+    is_cold = view.flags.c_contiguous and pieces[0][1].nbytes > _CACHED_BYTES
+    return _Access(view, [_fetch(view)] if is_cold else [], [])
+
+
+def _fetch(view: np.ndarray) -> Operation:
+    """Read a word of each cache line, in order: the FFT's walk down columns defeats prefetching."""
+    words = view.reshape(-1).view(np.uint64)[:: CACHE_LINE // 8]
+    return Operation(PACKING, partial(np.bitwise_or.reduce, words, out=np.zeros((), np.uint64)))
+
+
 def _suits_an_fft(view: np.ndarray, axis: int) -> bool:
     """Whether lines along `axis` are better transformed where they lie than copied first."""
     if view.strides[axis] % _PAGE == 0:  # all points of a line would share one cache set
         return False
     return view.flags.c_contiguous or view.shape[axis] <= _ONE_PASS_POINTS
-
-
-def _gather(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Operations:
-    return [copy(scratch, piece) for scratch, piece in pairs]
-
-
-def _scatter(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Operations:
-    return [copy(piece, scratch) for scratch, piece in pairs]
