@@ -3,7 +3,9 @@
     mpiexec -n 2 --bind-to core python benchmarks/gyro/speed.py
 
 The contenders take turns, a step each, in one launch; ranks that have no part in a turn sleep.
-Ratios are medians over rounds. Targets: 4 times numpy's speed, and 75% efficiency on 2 ranks.
+Ratios are medians over rounds. That of the fastest steps is what an undisturbed machine would give.
+`copies` is a whole 1x1 run on every rank at once: the efficiency that the machine itself allows.
+Targets: 4 times numpy's speed, and 75% efficiency on 2 ranks.
 """
 
 import argparse
@@ -45,7 +47,7 @@ def sleep_until_all_are_here():
 
 
 def timed_step(comm, kernels):
-    """The slowest rank's time, and this rank's by kernel."""
+    """The slowest rank's time for a step, and this rank's by kernel."""
     by_kernel = Counter()
     comm.Barrier()
     for name, kernel in kernels:
@@ -53,6 +55,11 @@ def timed_step(comm, kernels):
         kernel()
         by_kernel[name] += time.perf_counter() - start
     return comm.allreduce(by_kernel.total(), MPI.MAX), by_kernel
+
+
+def gyro_kernels(comm, name, label, tuning):
+    params = plan_case(app, {"case": name, "layout": label}, comm.size).params
+    return app.setup(Context(comm, params, 1, tuning)).kernels
 
 
 def set_up(name, with_numpy, tuning):
@@ -64,12 +71,11 @@ def set_up(name, with_numpy, tuning):
     contenders = {}
     for p1, p2 in layouts:
         inside, label = WORLD.rank < p1 * p2, layout.name((p1, p2))
-        comm, kernels = WORLD.Split(inside), None
-        if inside:
-            params = plan_case(app, {"case": name, "layout": label}, comm.size).params
-            kernels = app.setup(Context(comm, params, 1, tuning)).kernels
-        contenders[label] = comm, kernels
+        comm = WORLD.Split(inside)
+        contenders[label] = comm, gyro_kernels(comm, name, label, tuning) if inside else None
         sleep_until_all_are_here()
+    if WORLD.size > 1:
+        contenders["copies"] = WORLD, gyro_kernels(MPI.COMM_SELF, name, "1x1", tuning)
     if with_numpy:
         contenders["numpy"] = MPI.COMM_SELF, None if WORLD.rank else numpy_kernels(CASES[name])
     return contenders
@@ -78,17 +84,18 @@ def set_up(name, with_numpy, tuning):
 def report(contenders, rounds):
     times = {label: np.array([total for total, _ in steps]) for label, steps in rounds.items()}
     for label, (comm, _) in contenders.items():
-        line, speedup = (
-            f"{label:6}{1e3 * np.median(times[label]):9.1f} ms",
-            times["1x1"] / times[label],
-        )
+        line = f"{label:6}{1e3 * np.median(times[label]):9.1f} ms"
+        speedup = times["1x1"] / times[label]
         if label == "numpy":
             print(f"{line}  {np.median(1 / speedup):.1f} times as long as 1x1")
             continue
-        low, middle, high = np.percentile(speedup / comm.size, [0, 50, 100])
+        ideal = 1 if label == "copies" else comm.size
+        low, middle, high = np.percentile(speedup / ideal, [0, 50, 100])
         spent = sum((by_kernel for _, by_kernel in rounds[label]), Counter())
         shares = ", ".join(f"{name} {part / spent.total():.0%}" for name, part in spent.items())
-        print(f"{line}  efficiency {middle:.0%} ({low:.0%} to {high:.0%})  {shares}")
+        fastest = times["1x1"].min() / times[label].min() / ideal
+        efficiency = f"{middle:.0%} ({low:.0%} to {high:.0%}; fastest steps {fastest:.0%})"
+        print(f"{line}  efficiency {efficiency}  {shares}")
 
 
 if __name__ == "__main__":
@@ -98,7 +105,7 @@ if __name__ == "__main__":
     parser.add_argument("--numpy", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        contenders = set_up(args.case, args.numpy, Path(folder))
+        contenders = set_up(args.case, args.numpy, Path(WORLD.bcast(folder)))
         rounds = {label: [] for label in contenders}
         for _ in range(args.rounds):
             for label, (comm, kernels) in contenders.items():
