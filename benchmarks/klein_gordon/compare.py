@@ -28,7 +28,8 @@ TURN_S = 0.1
 
 
 class Contender:
-    def __init__(self, name, n, ranks, cache):
+    def __init__(self, name, n, layout, cache):
+        ranks = layout.ranks
         self.name, self.folder = name, Path(tempfile.mkdtemp(dir=cache))
         if name == "c":
             program = [cache / "fftw_mpi", n, cache / f"c-{n}-{ranks}.wisdom"]
@@ -38,7 +39,7 @@ class Contender:
             os.mkfifo(self.folder / str(rank))
         self.batons = [os.open(self.folder / str(rank), os.O_RDWR) for rank in range(ranks)]
 
-        launcher = find_launcher(library.of_python()).command(Layout(ranks, ranks))
+        launcher = find_launcher(library.of_python()).command(layout)
         noting_pid = ["sh", "-c", 'touch "$BATONS/$$.pid"; exec "$@"', "sh"]
         variables = ["env", f"BATONS={self.folder}", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"]
         argv = map(str, [*launcher, *variables, *noting_pid, *program])
@@ -70,8 +71,8 @@ class Contender:
         self.job.wait()
 
 
-def race(names, n, ranks, rounds, cache):
-    contenders = [Contender(name, n, ranks, cache) for name in names]
+def race(names, n, layout, rounds, cache):
+    contenders = [Contender(name, n, layout, cache) for name in names]
     steps = max(1, round(TURN_S / median(contender.ask(1) for contender in contenders)))
     times = {name: [] for name in names}
     for number in range(rounds):
@@ -84,7 +85,7 @@ def race(names, n, ranks, rounds, cache):
     if max(answers) - min(answers) > 1e-9:
         sys.exit(f"the contenders disagree on max u: {dict(zip(names, answers, strict=True))}")
 
-    print(f"{n}³ on {ranks} rank(s), {rounds} rounds of {steps} step(s)")
+    print(f"{n}³ on {layout.ranks} rank(s), {rounds} rounds of {steps} step(s)")
     for name, own in times.items():
         line = f"  {name:28}{1e3 * median(own):9.2f} ms"
         for rival in (rival for rival in ("c", "plain") if rival in times and "=" in name):
@@ -93,12 +94,12 @@ def race(names, n, ranks, rounds, cache):
         print(line, flush=True)
 
 
-def memory(names, n, ranks, cache):
-    print(f"{n}³ on {ranks} rank(s): peak memory, and its excess over 16³ in real grids")
+def memory(names, n, layout, cache):
+    print(f"{n}³ on {layout.ranks} rank(s): peak memory, and its excess over 16³ in real grids")
     for name in names:
         peaks = []
         for size in (16, n):
-            contender = Contender(name, size, ranks, cache)
+            contender = Contender(name, size, layout, cache)
             contender.ask(0)
             peaks.append(contender.peak_bytes())
             contender.close()
@@ -114,6 +115,7 @@ def main():
     parser.add_argument("--contenders", nargs="+", default=CONTENDERS)
     parser.add_argument("--memory", action="store_true", help="measure memory in place of time")
     parser.add_argument("--cache", type=Path, help="a folder that keeps wisdom and the C program")
+    parser.add_argument("--unbound", action="store_true", help="for hosts that refuse binding")
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -131,10 +133,11 @@ def main():
             subprocess.run([*compile_, "-lfftw3_mpi", "-lfftw3", "-lm"], check=True)
         for n in args.sizes:
             for ranks in args.ranks:
+                layout = Layout(ranks, ranks, binding="none" if args.unbound else "packed")
                 if args.memory:
-                    memory(args.contenders, n, ranks, cache)
+                    memory(args.contenders, n, layout, cache)
                 else:
-                    race(args.contenders, n, ranks, args.rounds, cache)
+                    race(args.contenders, n, layout, args.rounds, cache)
 
 
 if __name__ == "__main__":
