@@ -229,7 +229,9 @@ def _fit(
     if needed > available and layout.binding != "external" and not allocation.assumed:
         raise InputError(
             f"{target.name} with {params} needs {needed / 1e9:,.1f} GB on each node, and "
-            f"{available / 1e9:,.1f} GB are available. Use a smaller grid or more nodes."
+            f"{available / 1e9:,.1f} GB are available. Use a grid with under "
+            f"{100 * available / needed:.3g}% of the points, or at least "
+            f"{math.ceil(layout.nodes * needed / available):,} nodes."
         )
     return planned
 
