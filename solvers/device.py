@@ -8,13 +8,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mpiperf import Context, InputError
+from mpiperf import Context, InputError, Solver
 
 from .device_probe import exchange_route
 
@@ -25,10 +26,16 @@ _LANES = {
     **{"86": (128, 2), "89": (128, 2), "90": (128, 128), "100": (128, 64), "120": (128, 2)},
 }
 _PLAIN_SHARED_BYTES = 48 << 10  # a kernel must ask for more
+_PRELUDE = Path(__file__).with_name("complex_fft.cu")
+
+FORWARD, INVERSE = -1, 1  # as cuFFT has them
+LONGEST_LINE = 2048  # that a LineFft transforms
 
 
 class NoGpu(InputError):
-    """CuPy or a GPU is missing."""
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"device = gpu, but {cause}. {remedy}, or use device = cpu.")
+        self.cause = cause
 
 
 def device_name(value: object, choices: Sequence[str] = ("cpu", "gpu")) -> str:
@@ -42,17 +49,20 @@ def device_name(value: object, choices: Sequence[str] = ("cpu", "gpu")) -> str:
 class Gpu:
     """The GPU of this rank: the node's GPUs are dealt out by local rank, and may be shared.
 
-    Making one is collective. `xp` is CuPy.
+    Making one is collective. `xp` is CuPy. With `alone`, sharing is refused.
     """
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, alone: bool = False) -> None:
         from mpi4py import MPI
 
+        self._began = time.perf_counter()
         self._phases: dict[str, float] = defaultdict(float)
         # Not the app's communicator: copies of a one-rank problem must not all take GPU 0.
         node = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
         with self.phase("start-up"):
             self.xp, count = _find_cupy()
+        if alone and node.size > count:
+            raise NoGpu(f"{node.size} ranks would share {count} GPU(s)", "Use fewer ranks")
         self.number = node.rank % count
         self.sharers = len(range(self.number, node.size, count))
 
@@ -76,11 +86,18 @@ class Gpu:
         yield
         self._phases[name] += time.perf_counter() - began
 
-    def choices(self) -> dict[str, Any]:
-        return {"gpu": self.name, "ranks_per_gpu": self.sharers, "gpu_exchange": self.route}
-
-    def tables(self) -> dict[str, dict[str, Any]]:
-        return {"gpu_setup": {"phase": list(self._phases), "time_s": list(self._phases.values())}}
+    def described(self, solver: Solver) -> Solver:
+        """The solver, once set up, with this GPU among its choices and the set-up's times."""
+        self.wait()
+        rest_s = time.perf_counter() - self._began - sum(self._phases.values())
+        phases = {**self._phases, "the rest": rest_s}
+        setup = {"phase": list(phases), "time_s": list(phases.values())}
+        choices = {"gpu": self.name, "ranks_per_gpu": self.sharers, "gpu_exchange": self.route}
+        return replace(
+            solver,
+            choices={**solver.choices, **choices},
+            tables=lambda: {**solver.tables(), "gpu_setup": setup},
+        )
 
     def reserve(self, rank_bytes: float, what: str) -> None:
         """Refuse a problem that will not fit, before any of it is allocated."""
@@ -102,10 +119,11 @@ class Gpu:
     # Kernels and plans
 
     def compile(self, source: Path, **constants: object) -> Any:
-        """A CUDA source file, with `constants` as macros. CuPy keeps the result on disk."""
+        """A CUDA source, after complex_fft.cu and these macros. CuPy keeps the result on disk."""
         macros = "".join(f"#define {name} {value}\n" for name, value in constants.items())
         with self.phase("compilation"):
-            module = self.xp.RawModule(code=macros + source.read_text(), options=("-std=c++17",))
+            code = macros + "".join(file.read_text("utf-8") for file in (_PRELUDE, source))
+            module = self.xp.RawModule(code=code, options=("-std=c++17",))
             module.compile()
         return module
 
@@ -154,22 +172,36 @@ class Gpu:
         return 2 * lanes * self.attributes["MultiProcessorCount"] * clock_hz
 
 
+class LineFft:
+    """The launch of a kernel that calls complex_fft.cu's `fft` on lines of so many points.
+
+    A block takes `lines` lines: at most `most`, and no more than 512 threads can hold.
+    """
+
+    def __init__(self, gpu: Gpu, points: int, most: int) -> None:
+        self._gpu, self.points = gpu, points
+        line_bytes = 16 * (points + points // 8)
+        room = gpu.attributes["MaxSharedMemoryPerBlockOptin"] // line_bytes
+        self.lines = max(1, min(most, 4096 // points, 1 << room.bit_length() - 1))
+        self.threads, self._shared_bytes = points // 8 * self.lines, line_bytes * self.lines
+        self.roots = gpu.xp.asarray(np.exp(-2j * np.pi * np.fft.fftfreq(points)))
+
+    def launcher(self, module: Any, name: str, lines: int) -> Callable[..., None]:
+        blocks = -(-lines // self.lines)
+        return self._gpu.launcher(module, name, blocks, self.threads, self._shared_bytes)
+
+
 def _find_cupy() -> tuple[Any, int]:
     try:
         import cupy
     except ImportError as error:
         cause = "is not installed" if error.name == "cupy" else f"cannot be loaded ({error})"
-        raise NoGpu(
-            f"device = gpu needs CuPy, which {cause}. Install mpiperf with the extra [cuda12] or "
-            "[cuda13], or use device = cpu."
-        ) from None
+        raise NoGpu(f"CuPy {cause}", "Install mpiperf's extra [cuda12] or [cuda13]") from None
     try:
         return cupy, cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        raise NoGpu(
-            f"device = gpu, but CUDA finds no GPU ({error}). Run on a node that has one, check "
-            "CUDA_VISIBLE_DEVICES, or use device = cpu."
-        ) from None
+        remedy = "Run on a node that has one, check CUDA_VISIBLE_DEVICES"
+        raise NoGpu(f"CUDA finds no GPU ({error})", remedy) from None
 
 
 class _Staging:
@@ -195,6 +227,7 @@ class DeviceComm:
         self._comm, self._staging, self._wait = comm, staging, wait
         self.Alltoallv = partial(self._collective, comm.Alltoallv)
         self.Alltoallw = partial(self._collective, comm.Alltoallw)
+        self.Allgatherv = partial(self._collective, comm.Allgatherv)
         self.Allreduce = partial(self._collective, comm.Allreduce)
 
     def __getattr__(self, name: str) -> Any:
@@ -204,19 +237,17 @@ class DeviceComm:
         (source, *sent), (target, *received) = (
             side if isinstance(side, list | tuple) else [side] for side in (send, receive)
         )
-        in_place = not hasattr(source, "nbytes")
-        if in_place and self._comm.size == 1:
-            return
         # This also keeps MPI off a pinned buffer that the last exchange is still uploading.
         self._wait()
-        if not self._staging or isinstance(target, np.ndarray):
+        if not self._staging:
             call(send, receive, *more)
             return
 
         landed = self._staging.mirror(1, target)
-        if in_place:
+        if not hasattr(source, "get"):  # MPI.IN_PLACE
             target.get(out=landed)
         else:
-            send = [source.get(out=self._staging.mirror(0, source)), *sent]
-        call(send, [landed, *received], *more)
-        target.data.copy_from_host_async(landed.ctypes.data, landed.nbytes)
+            fetched = source.get(out=self._staging.mirror(0, source))
+            send = [fetched, *sent] if sent else fetched
+        call(send, [landed, *received] if received else landed, *more)
+        target.set(landed)

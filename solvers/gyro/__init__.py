@@ -6,11 +6,11 @@ from typing import Any
 
 from mpiperf import App, Context, InputError, Plan, Solver
 
+from ..device import device_name
 from . import layout
 from .cases import Grid, case_name, configure
 from .model import Model
 
-_DEVICES = ("cpu",)
 _STATE_ARRAYS = 8
 _COMPLEX_BYTES = 16
 
@@ -41,9 +41,7 @@ def _plan(params: Mapping[str, Any], ranks: int) -> Plan:
     case = configure(params)
     layout.choose(case.grid, ranks, params["layout"])
     dt = _time_step(Model(case), params["dt"])
-    device = str(params["device"]).strip().lower()
-    if device not in _DEVICES:
-        raise InputError(f"device = {params['device']!r}: choose from {', '.join(_DEVICES)}.")
+    device = device_name(params["device"])
     if type(every := params["output_every"]) is not int or every < 1:
         raise InputError(f"output_every = {every!r}: give a whole number of steps, 1 or more.")
     if (output := params["output"]) is not None and not str(output).endswith((".h5", ".hdf5")):
@@ -61,6 +59,7 @@ def _setup(context: Context) -> Solver:
     from .checks import answers
     from .cpu import Cpu
     from .diagnostics import Diagnostics
+    from .gpu import GpuBackend
     from .operations import operations
     from .output import Output
     from .solver import Gyro
@@ -68,7 +67,8 @@ def _setup(context: Context) -> Solver:
     params, comm = context.params, context.comm
     model = Model(configure(params))
     ranks = layout.choose(model.case.grid, comm.size, params["layout"])
-    backend = Cpu(comm, context.tuning)
+    on_gpu = GpuBackend(context, model.case) if params["device"] == "gpu" else None
+    backend = on_gpu or Cpu(comm, context.tuning)
     gyro = Gyro(comm, ranks, model, _time_step(model, params.get("dt")), backend)
     diagnostics = Diagnostics(gyro, params["steps"])
     output = Output(diagnostics, params["output_every"], params.get("output"), context.tuning)
@@ -90,7 +90,8 @@ def _setup(context: Context) -> Solver:
         "dt": gyro.dt,
     }
     tables = {"operations": operations(gyro)}
-    return Solver(kernels, lambda: answers(gyro, diagnostics), reset, choices, lambda: tables)
+    solver = Solver(kernels, lambda: answers(gyro, diagnostics), reset, choices, lambda: tables)
+    return on_gpu.gpu.described(solver) if on_gpu else solver
 
 
 app = App(_DEFAULTS, _setup, _plan)
