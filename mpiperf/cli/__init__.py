@@ -9,7 +9,7 @@ import typer
 from .. import __version__
 from ..errors import InputError, RunError
 from ..rank.job import announced_rank
-from . import analyse, doctor, export, include, measure, submit
+from . import analyse, doctor, export, include, measure, predict, submit
 
 app = typer.Typer(
     help="Profiler overhead, ranks per node and run-time prediction for MPI programs.",
@@ -25,6 +25,7 @@ app.command()(measure.study)
 app.command()(submit.submit)
 app.command()(analyse.show)
 app.command()(analyse.report)
+app.command()(predict.predict)
 app.command()(export.export)
 app.command()(export.compare)
 app.command()(include.include)

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from ..errors import InputError
 
 if TYPE_CHECKING:
+    from ..report.document import Section
     from ..store.results import Results
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Run files or study folders.")]
@@ -18,7 +19,7 @@ Force = Annotated[bool, Option("--force", help="Replace the output if it exists.
 
 def show(paths: Paths, as_json: Json = False) -> None:
     """Show results in the terminal."""
-    present(paths, as_json)
+    print_sections(_read(paths), as_json)
 
 
 def report(
@@ -30,13 +31,12 @@ def report(
     force: Force = False,
 ) -> None:
     """Write results as one self-contained HTML page."""
-    from ..report import document, html
+    from ..report import html
     from ..report.figures import render
-    from ..store.results import load
 
     refuse_to_replace(output, force)
     title = "mpiperf: " + ", ".join(path.resolve().name for path in paths)
-    sections = document.build(load(*paths))
+    sections = _read(paths)
     drawn = [figure for section in sections for figure in section.figures] if figures else []
     files = {Path(figures or "", f"{f.name}.{kind}"): f for f in drawn for kind in ("svg", "pdf")}
     for file in files:
@@ -49,17 +49,32 @@ def report(
     print(f"Wrote {output}" + (f", and {len(drawn)} figures in {figures}" if figures else ""))
 
 
+def _read(paths: list[Path]) -> list["Section"]:
+    """With a CSV table of kernel times among the paths, only coupling is analysed."""
+    from ..report import document
+    from ..report.sections.coupling import of_tables
+    from ..store.results import load
+    from ..store.spreadsheet import is_table
+
+    return of_tables(paths) if any(map(is_table, paths)) else document.build(load(*paths))
+
+
 def present(paths: list[Path], as_json: bool) -> "Results":
-    from ..report import document, terminal
+    from ..report import document
     from ..store.results import load
 
     results = load(*paths)
-    sections = document.build(results)
+    print_sections(document.build(results), as_json)
+    return results
+
+
+def print_sections(sections: list["Section"], as_json: bool) -> None:
+    from ..report import document, terminal
+
     if as_json:
         print(json.dumps(document.as_json(sections), indent=1, allow_nan=False))
     else:
         terminal.show(sections)
-    return results
 
 
 def refuse_to_replace(output: Path, force: bool) -> None:

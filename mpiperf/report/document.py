@@ -59,7 +59,7 @@ class Section:
 
 
 def build(results: Results) -> list[Section]:
-    """Each module of `sections` has an `ORDER`, and a `build` that gives a Section or None.
+    """Each module of `sections` has an `ORDER`, and a `build` that gives Section(s) or None.
 
     A profiler's own output holds no times, so only a module that sets `SHOWS_IMPORTED` sees it.
     """
@@ -69,7 +69,8 @@ def build(results: Results) -> list[Section]:
     built = []
     for module in sorted(modules, key=lambda module: module.ORDER):
         seen = results if getattr(module, "SHOWS_IMPORTED", False) else launched
-        built.append(module.build(seen) if len(seen.runs) else None)
+        found = module.build(seen) if len(seen.runs) else None
+        built += found if isinstance(found, list) else [found]
     return [section for section in built if section]
 
 
