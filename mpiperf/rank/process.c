@@ -114,12 +114,22 @@ const char *process_library(void)
     return version;
 }
 
+/* A preloaded library may have brought in a second MPI, so only the first one is asked. */
+int process_is_open_mpi(void)
+{
+    Dl_info home;
+    if (!dladdr(process_symbol("PMPI_Init"), &home)) return 0;
+    void *library = dlopen(home.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    int found = library && dlsym(library, "ompi_mpi_comm_world");
+    if (library) dlclose(library);
+    return found;
+}
+
 static uintptr_t world(void)
 {
     int (*abi)(int *, int *) = process_symbol("PMPI_Abi_get_version"), major = -1, minor;
     if (abi && abi(&major, &minor) == 0 && major > 0) return STANDARD_ABI_WORLD;
-    void *open_mpi = process_symbol("ompi_mpi_comm_world");
-    return open_mpi ? (uintptr_t)open_mpi : MPICH_WORLD;
+    return process_is_open_mpi() ? (uintptr_t)process_symbol("ompi_mpi_comm_world") : MPICH_WORLD;
 }
 
 void process_check_world(void)

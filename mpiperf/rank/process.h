@@ -22,6 +22,9 @@ void *process_symbol(const char *name);
 /* The first line of MPI's version, or "". */
 const char *process_library(void);
 
+/* Whether the MPI that the program calls is Open MPI, or is derived from it under another name. */
+int process_is_open_mpi(void);
+
 /* If MPI is running, tell the supervisor the world's size, and exit if it is the wrong one. */
 void process_check_world(void);
 

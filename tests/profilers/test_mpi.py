@@ -9,6 +9,7 @@ from compilers import PROGRAMS, build_c, build_fortran
 from harness import Cli, mpi_environments, need
 
 import mpiperf
+from mpiperf.profilers.arms import find_arm
 from mpiperf.profilers.interface import Command, NoProfile, Unavailable
 from mpiperf.profilers.mpi import MpiProfiler
 from mpiperf.profilers.pmpi import build, forward, generate
@@ -84,6 +85,15 @@ def test_a_c_program_is_counted_by_region_phase_and_size(each_mpi):
         ["MPI_Isend", "steps", 16, 31, 4],
         ["MPI_Isend", "steps", 32, 63, 4],
     ]
+    shown = each_mpi.show("run.h5")
+    (sends,) = [row for row in shown["mpi_by_region"] if row["name"] == "MPI_Isend"]
+    assert (sends["region"], sends["calls"], sends["bytes"]) == ("halo", 20, 560)
+    assert sends["min_s"] + sends["max_s"] == pytest.approx(shown["mpi"]["MPI_Isend"]["total_s"])
+    assert [
+        (row["min_bytes"], row["calls"], row["bytes"])
+        for row in shown["mpi_by_size"]
+        if row["name"] in ("MPI_Isend", "MPI_Barrier")
+    ] == [(16, 10, 240), (32, 10, 320)]
 
 
 @pytest.mark.thorough
@@ -335,3 +345,9 @@ def test_a_profiler_that_cannot_be_built_says_why(cli, monkeypatch, cache, path,
 
     with pytest.raises(Unavailable, match=cause):
         MpiProfiler().check(mpi, python=True)
+
+
+@pytest.mark.parametrize("name", ["mpi+trace", "timers+mpi+mpip", "craypat+trace"])
+def test_an_arm_in_which_each_call_would_be_counted_twice_is_refused(name):
+    with pytest.raises(mpiperf.InputError, match="joins two tools that intercept MPI"):
+        find_arm(name, {})

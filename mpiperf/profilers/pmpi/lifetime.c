@@ -1,6 +1,7 @@
 /* The profiler's start, MPI_Init and MPI_Finalize, and the file that output.py reads. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -121,10 +122,9 @@ static void before_init(void)
 #else
     const int built_for_open_mpi = 0;
 #endif
-    const char *library = process_library();
-    if (active && built_for_open_mpi != (strstr(library, "Open MPI") != NULL))
+    if (active && built_for_open_mpi != process_is_open_mpi())
         process_fail("uses %s, and the MPI profiler was built for %s. Name the executable itself, "
-                     "not a script that starts it.", library,
+                     "not a script that starts it.", process_library(),
                      built_for_open_mpi ? "Open MPI" : "MPICH");
 }
 
@@ -180,8 +180,13 @@ static void control(int level)
 
 EXPORT int MPI_Pcontrol(const int level, ...)
 {
+    /* Some tools take a region's name after the level. If there is none, no one reads it. */
+    va_list rest;
+    va_start(rest, level);
+    void *name = va_arg(rest, void *);
+    va_end(rest);
     control(level);
-    return ((__typeof__(&MPI_Pcontrol))find_next(__func__))(level);
+    return ((__typeof__(&MPI_Pcontrol))find_next(__func__))(level, name);
 }
 
 #define FORTRAN_PCONTROL(name)                                  \
