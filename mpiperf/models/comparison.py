@@ -69,7 +69,7 @@ def kernel_costs(runs: pd.DataFrame, kernels: pd.DataFrame, costs: pd.DataFrame)
 
 
 def mpi_shares(runs: pd.DataFrame, mpi: pd.DataFrame, costs: pd.DataFrame) -> pd.DataFrame:
-    """For each MPI tool: the share of time that it puts in MPI, less the lightest tool's.
+    """For each MPI tool: the share of the run that it puts in MPI, less the lightest tool's.
 
     Only plain launches serve, since a tool's clock runs on while its arm sleeps.
     """
@@ -84,9 +84,11 @@ def mpi_shares(runs: pd.DataFrame, mpi: pd.DataFrame, costs: pd.DataFrame) -> pd
             # Calls that are rarer than steps are the set-up's, and wait mostly for other ranks.
             names = usual.index[usual["calls"] >= pair.steps_base]
             if len(names):
-                own_s = own["time_s"].reindex(names).sum()
-                usual_s = usual["time_s"][names].sum()
-                shares.append((own_s / _span_s(pair, ""), usual_s / _span_s(pair, "_base")))
+                # A tool's totals include the set-up. Its own start and end would only dilute them.
+                run_s = pair.wall_s_base + pair.loop_s - pair.loop_s_base
+                run_s = run_s if math.isfinite(run_s) else pair.wall_s
+                own_s, usual_s = own["time_s"].reindex(names).sum(), usual["time_s"][names].sum()
+                shares.append((own_s / run_s / pair.ranks, usual_s / pair.wall_s_base / pair.ranks))
         if len(shares) > 1:
             share, usual_share = 100 * np.array(shares).T
             rows.append(who | _shift(usual_share.mean(), mean_interval(share - usual_share)))
@@ -178,13 +180,6 @@ def _kernel_times(
             by_block("self_s").sum(axis=1) / ranks,
         )
     return time, 100 * time.div(whole_s, axis=0)
-
-
-def _span_s(pair: Any, suffix: str) -> float:
-    """The time that all ranks together spent in the step loop, or else in the run."""
-    ranks, loop_s, wall_s = (getattr(pair, name + suffix) for name in ("ranks", "loop_s", "wall_s"))
-    steps = getattr(pair, f"steps{suffix}")
-    return float(ranks * (loop_s * steps / (steps - 1) if math.isfinite(loop_s) else wall_s))
 
 
 def _joint_interval(differences: pd.Series, comparisons: int) -> Interval:

@@ -80,7 +80,7 @@ def _tools(name: str, tables: Mapping[str, Mapping[str, Any]], home: Path) -> li
     base = table.pop("tool", name if name in built_in or name not in tables else None)
     if base is not None and base not in built_in:
         raise unknown("profiler", base, {*built_in, *tables})
-    backend = Declared if base is None else _load(built_in[base])
+    backend = Declared if base is None else load(built_in[base])
     for key in table.keys() - backend.defaults.keys():
         known = {*backend.defaults, *Declared.defaults, "command", "timers", "tool"}
         raise unknown(f"key in [profiler.{name}]", key, known)
@@ -94,7 +94,7 @@ def _tools(name: str, tables: Mapping[str, Mapping[str, Any]], home: Path) -> li
     return [*before, backend(table), *([Declared(declared, True)] if declared else [])]
 
 
-def _load(point: EntryPoint) -> type[Profiler]:
+def load(point: EntryPoint) -> type[Profiler]:
     try:
         backend: type[Profiler] = point.load()
     except (ImportError, AttributeError) as error:

@@ -22,9 +22,9 @@ _DEPTH = 3  # of folders: a mistyped PATH may be a whole file system
 def find(path: Path) -> list[tuple[str, Profiler, Path]]:
     """(name, back end, output) for each tool's output that `path` is or holds."""
     tools: dict[str, Profiler] = {}
-    for name in sorted(arms.installed()):
+    for name, point in sorted(arms.installed().items()):
         with suppress(InputError):  # one broken plug-in must not stop the other readers
-            tools[name] = arms.find_arm(name, {}).tools[0]
+            tools[name] = arms.load(point)()
     found = []
     for place in _places(path):
         for name, tool in tools.items():

@@ -110,7 +110,7 @@ def _mpi_cells(row: Row, labels: dict[Any, str]) -> dict[str, str]:
         "profiler": _name(row, labels),
         "against": row["reference"],
         "blocks": f"{row['blocks']} by {row['method']}",
-        "time in MPI": words.percent(row["share_percent"] + row["shift_points"], ""),
+        "run in MPI": words.percent(row["share_percent"] + row["shift_points"], ""),
         "shift": _points(row),
         "differs": "yes" if row["differs"] else "not for sure",
     }
@@ -127,7 +127,7 @@ def _kernel_finding(kernels: pd.DataFrame, labels: dict[Any, str]) -> str:
 
 def _mpi_finding(row: Row, labels: dict[Any, str]) -> str:
     return (
-        f"{_name(row, labels)} puts {row['share_percent'] + row['shift_points']:.1f}% of the time "
+        f"{_name(row, labels)} puts {row['share_percent'] + row['shift_points']:.1f}% of the run "
         f"in MPI, where {row['reference']} puts {row['share_percent']:.1f}%."
     )
 

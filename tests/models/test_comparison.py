@@ -1,0 +1,120 @@
+"""The comparison of tools, on studies with planted answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import forge
+
+import mpiperf
+from mpiperf.models.comparison import advice, kernel_costs, mpi_shares
+from mpiperf.models.overhead import overhead
+from mpiperf.report import document, html
+
+KERNELS = ["compute", "exchange"]
+USUAL_S = np.array([3e-3, 1e-3])
+ADDED_S = {
+    "timers": [0, 0],
+    "even": USUAL_S * 0.02,
+    "chatty": [0, 1e-3],
+    "marginal": USUAL_S * 0.05,
+    "unproven": [0, 0],
+}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """Blocks drift by 30%, which pairing must remove. `even` takes a second longer to start."""
+    folder, rng = tmp_path_factory.mktemp("study"), np.random.default_rng(1)
+    place = {"study": "s", "compared": list(ADDED_S), "overhead_budget": 5.0}
+    for block in range(9):
+        drift = rng.uniform(0.85, 1.15)
+        for arm, added_s in {"baseline": [0, 0], **ADDED_S}.items():
+            times = (USUAL_S + added_s) * drift * rng.normal(1, 0.004, (40, 2))
+            forge(
+                folder / f"{block}-{arm}.h5",
+                [times, times],
+                KERNELS,
+                turn_steps=4 * (block >= 3),
+                startup_s=1.5 if arm == "even" else 0.5,
+                **place,
+                block=block,
+                profiler=arm,
+                status="unverified" if arm == "unproven" else "ok",
+            )
+    return mpiperf.load(folder)
+
+
+def costs(results):
+    return overhead(results.runs, results.turns)
+
+
+def test_the_kernel_that_pays_is_found(results):
+    table = kernel_costs(results.runs, results.kernels, costs(results))
+    assert set(table["reference"]) == {"timers"} and set(table["method"]) == {"turns"}
+    table = table.set_index(["profiler", "kernel"])
+
+    paying = table.loc["chatty", "exchange"]
+    assert paying["added_s"] == pytest.approx(paying["time_s"], rel=0.01)  # it doubles
+    assert 0 < paying["added_low_s"] < paying["time_s"] < paying["added_high_s"]
+    assert table.loc[("chatty", "compute"), "added_low_s"] < 0
+    assert paying["share_percent"] == pytest.approx(25, abs=0.1)
+    assert paying["shift_points"] == pytest.approx(15, abs=0.1) and paying["differs"]
+
+    # A tool that slows all kernels alike costs time, and distorts nothing.
+    assert (table.loc["even", "added_low_s"] > 0).all()
+    assert not table.loc["even", "differs"].any()
+
+
+def test_many_kernels_do_not_bring_false_alarms(results):
+    """With plain 95% intervals, four harmless tools in five would be blamed for one of 30."""
+    runs = results.runs[results.runs["profiler"].isin(("baseline", "timers", "even"))]
+    table, rng = costs(results), np.random.default_rng(2)
+    kernels = pd.merge(runs[["run"]], pd.DataFrame({"kernel": map(str, range(30))}), how="cross")
+    alarms = 0
+    for _ in range(20):
+        noisy = kernels.assign(mean_step_s=rng.normal(1e-4, 1e-6, len(kernels)))
+        found = kernel_costs(runs, noisy, table)
+        alarms += ((found["added_low_s"] > 0) | (found["added_high_s"] < 0)).any()
+    assert alarms <= 4
+
+
+def test_a_tool_that_overstates_mpi(results):
+    runs = results.runs[results.runs["profiler"].isin(("timers", "even", "marginal"))]
+    share = runs["profiler"].map({"timers": 0.1, "even": 0.1, "marginal": 0.15})
+    share += np.random.default_rng(3).normal(0, 1e-3, len(runs))
+    stepping = runs[["run"]].assign(
+        name="MPI_Send", calls=80, time_s=2 * share * (0.6 + runs["loop_s"])
+    )
+    set_up = runs[["run"]].assign(name="MPI_Bcast", calls=2, time_s=runs["startup_s"])
+    named = {"timers": "mpi"}
+    table = mpi_shares(
+        results.runs.assign(profiler=results.runs["profiler"].replace(named)),
+        pd.concat([stepping, set_up]),
+        costs(results).replace({"profiler": named}),
+    ).set_index("profiler")
+    assert set(table["reference"]) == {"mpi"} and set(table["blocks"]) == {3}
+    assert table.loc["marginal", "shift_points"] == pytest.approx(5, abs=0.3)
+    assert table["differs"].to_dict() == {"even": False, "marginal": True}
+
+
+def test_advice(results):
+    table = advice(results.runs, costs(results)).set_index("profiler")
+    assert table["verdict"].to_dict() == {
+        "timers": "fits",
+        "even": "fits",
+        "marginal": "undecided",
+        "chatty": "exceeds",
+        "unproven": "unverified",
+    }
+    # One second of start-up fits in the 3% that its steps leave of the budget.
+    assert table.loc["even", "shortest_run_s"] == pytest.approx(1 / 0.03, rel=0.05)
+    strict = advice(results.runs.assign(overhead_budget=1.0), costs(results))
+    assert list(strict["profiler"][strict["verdict"] == "fits"]) == ["timers"]
+
+
+def test_the_report_says_it(results):
+    sections = document.build(results)
+    page = html.page(sections, "")
+    assert "Under chatty, compute takes 60.0% of the time, against 75.0% under timers." in page
+    assert "Within it: timers, even." in page
+    assert {"advice", "kernel_costs", "mpi_shares"} <= document.as_json(sections).keys()
