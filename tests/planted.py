@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpiperf.models.chains import windows
+from mpiperf.chains import windows
 from mpiperf.models.observed import Observed, Sample
 
 # The joint between two kernels adds this part of their time; so a step's truth is known.

@@ -1,12 +1,10 @@
 """The predict command."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from ..errors import InputError
 from .analyse import Json, print_sections
 from .measure import Settings, parse_settings
 
@@ -24,26 +22,13 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict the time of a case that was not run, with a band and its held-out error."""
-    from .. import apps
-    from ..models import prediction, question, transfer
-    from ..models.machine import constants
-    from ..models.observe import observe, read_cases
+    from ..models import prediction
+    from ..models.from_runs import read_cases
+    from ..models.question import pose
+    from ..models.transfer import to_machine
     from ..report.prediction import section
     from ..store.results import load
 
     given = parse_settings(settings)
-    cases = read_cases(paths)
-    if not cases:
-        raise InputError("no run is valid, so there is nothing to predict from: see mpiperf show.")
-    name = question.choose_target(cases, target, given)
-    cases = [case for case in cases if case.target == name]
-    plan = None
-    if all(case.points for case in cases) and (app := apps.installed().get(name)):
-        plan = partial(apps.plan_case, apps.resolve(app))
-
-    found = prediction.predict(question.ask(cases, given, ranks, plan))
-    if machine:
-        there = load(machine)
-        probes = constants(there.runs, there.table("machine")).to_dict("records")
-        found = transfer.transfer(found, probes, observe(there))
-    print_sections([section(found)], as_json)
+    found = prediction.predict(pose(read_cases(paths), given, ranks, target))
+    print_sections([section(to_machine(found, load(machine)) if machine else found)], as_json)

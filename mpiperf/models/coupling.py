@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..chains import Chain, refuse_circular, window, windows
 from . import counts
-from .chains import Chain, refuse_circular, window, windows
 from .intervals import Interval, geometric_interval, mean_interval
 from .observed import Observed, size_of
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .chains import Chain, windows
+from ..chains import Chain, windows
 
 
 @dataclass(frozen=True)

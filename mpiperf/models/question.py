@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from .. import apps
 from ..apps import Plan
 from ..errors import InputError, unknown
 from .curves import POINTS, RANKS
@@ -40,7 +42,19 @@ class Question:
         return np.array([self.place(case) for case in cases]).reshape(len(cases), len(self.axes))
 
 
-def choose_target(cases: Sequence[Observed], name: str, settings: Mapping[str, Any]) -> str:
+def pose(
+    cases: Sequence[Observed], settings: Mapping[str, Any], ranks: int | None, target: str = ""
+) -> Question:
+    """The question that these settings ask of cases of any programs."""
+    if not cases:
+        raise InputError("no run is valid, so there is nothing to predict from: see mpiperf show.")
+    name = _choose_target(cases, target, settings)
+    cases = [case for case in cases if case.target == name]
+    app = apps.installed().get(name) if all(case.points for case in cases) else None
+    return ask(cases, settings, ranks, partial(apps.plan_case, apps.resolve(app)) if app else None)
+
+
+def _choose_target(cases: Sequence[Observed], name: str, settings: Mapping[str, Any]) -> str:
     """The program that is meant: the one named, or the only one that has these parameters."""
     targets = {case.target.lower(): case.target for case in cases}
     if name:

@@ -6,12 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import InputError
-from . import counts, coupling
+from ..store.results import Results
+from . import counts, coupling, machine
+from .from_runs import observe
 from .intervals import Interval
 from .observed import Observed
 from .prediction import Answer, Prediction
 
 _REMEDY = "run a study there with probe = true, at this many ranks on a node"
+
+
+def to_machine(found: Prediction, there: Results) -> Prediction:
+    """The prediction for the machine that made these runs."""
+    probes = machine.constants(there.runs, there.table("machine"))
+    return transfer(found, probes.to_dict("records"), observe(there))
 
 
 def transfer(
@@ -80,5 +88,5 @@ def _time(case: Observed) -> float:
 
 
 def _key(case: Observed) -> object:
-    facts = {name: value for name, value in case.facts.items() if name != "machine"}
+    facts = {name: value for name, value in case.facts.items() if name not in ("machine", "mpi")}
     return case.target, facts, case.ranks, case.ranks_per_node

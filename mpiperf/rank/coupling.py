@@ -14,8 +14,8 @@ import numpy as np
 from mpi4py import MPI
 
 from ..apps import Solver
+from ..chains import DEFAULT_LENGTHS, circular_from, refuse_circular, window
 from ..errors import InputError
-from ..models.chains import DEFAULT_LENGTHS, circular_from, refuse_circular, window
 from . import _marks
 from .footprint import touched_bytes
 from .job import Job, write_json

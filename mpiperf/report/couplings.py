@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..chains import Chain, windows
 from ..models import coupling
-from ..models.chains import Chain, windows
 from ..models.intervals import Interval
 from ..models.observed import Observed, size_of
 from . import words
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _STRONGEST = 12
-_TREND_CHAINS = 6
+_TREND_CHAINS = 4
 _WEIGHTY = 0.02  # of a step: the C of a lighter chain is mostly the clock's noise
 
 
@@ -133,7 +133,7 @@ def _data(case: Observed, chain: Chain, value: Interval) -> dict[str, Any]:
 
 def _figures(cases: Sequence[Observed]) -> list[Figure]:
     families: dict[object, list[Observed]] = {}
-    for case in sorted(cases, key=lambda case: (case.ranks, case.ranks_per_node, _size(case))):
+    for case in sorted(cases, key=lambda c: (repr(c.setting), c.ranks, c.ranks_per_node, _size(c))):
         families.setdefault((case.target, case.names), []).append(case)
 
     figures = []
@@ -234,7 +234,11 @@ def _trend(
     for (dashes, marker), line in zip(styles, lines if len(lines) > 1 else (), strict=False):
         shared = [part for part in parts[line[0]] if all(part in parts[other] for other in line)]
         axes.plot([], [], dashes, marker=marker, ms=3, color="C7", label=" ".join(shared))
-    axes.set_xscale("log", base=2)
+    axes.set_xscale("log")
+    places = sorted({place(case) for case in family})
+    ticks = places[:: math.ceil(len(places) / 6)]
+    axes.set_xticks(ticks, [f"{tick:,.8g}" for tick in ticks])
+    axes.set_xticks([], minor=True)
     axes.set_xlabel("points" if axis == "size" and family[0].points else axis)
     axes.set_ylabel("coupling value C")
     axes.figure.legend(loc="outside right upper", fontsize=7)

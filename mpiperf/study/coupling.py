@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from ..chains import CIRCULAR
 from ..errors import InputError, unknown
-from ..models.chains import CIRCULAR
 
 if TYPE_CHECKING:
     from .plan import Case

@@ -5,8 +5,8 @@ import pytest
 from planted import JOINTS, coupled_case, formula_s, lone_times
 
 from mpiperf import InputError
+from mpiperf.chains import circular_from, windows
 from mpiperf.models import counts, coupling
-from mpiperf.models.chains import circular_from, windows
 from mpiperf.models.drift import steady_times
 from mpiperf.models.observed import Observed, Sample, Work, merged
 

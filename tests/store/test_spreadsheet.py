@@ -2,7 +2,7 @@ import pytest
 
 from mpiperf import InputError
 from mpiperf.models import coupling
-from mpiperf.models.tabled import read_tables
+from mpiperf.models.from_tables import read_tables
 
 ROWS = [
     ("A", 1),

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from ...errors import InputError
 from ...models import coupling
 from ...models.coupling import MODELS, Estimate
+from ...models.from_runs import observe, read_cases
 from ...models.intervals import geometric_interval
-from ...models.observe import observe, read_cases
 from ...models.observed import Observed, spread
 from ...store.results import Results
 from .. import words
@@ -29,6 +30,11 @@ def build(results: Results) -> list[Section]:
     if not any("coupling_times" in tables for tables in results.runs["tables"]):
         return []
     return sections(observe(results))
+
+
+def table(results: Results, key: str) -> pd.DataFrame:
+    """The rows under one key of the JSON."""
+    return pd.DataFrame([row for found in build(results) for row in found.data.get(key, ())])
 
 
 def of_tables(paths: Sequence[Path]) -> list[Section]:

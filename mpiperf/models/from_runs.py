@@ -9,14 +9,14 @@ from typing import Any
 
 import pandas as pd
 
+from ..chains import Chain, window
 from ..store.results import Results, load
 from ..store.spreadsheet import is_table
 from . import machine
 from .cases import by_case, timing_runs
-from .chains import Chain, window
 from .drift import steady_times
+from .from_tables import read_tables
 from .observed import Observed, Sample, Work, merged
-from .tabled import read_tables
 
 # Calls that move no message, or whose message another call has counted.
 _NO_MESSAGE = r"MPI_(Comm_|Type_|Wait|Test|Iprobe|Probe|Mprobe|Get_|Irecv|Recv|Mrecv|Win_sync)"
@@ -62,6 +62,7 @@ def _case(timed: Results, all_runs: pd.DataFrame) -> Observed:
         samples=[_sample(run) for run in timed.runs.to_dict("records")],
         setting={
             "machine": machine_name(first["provenance"]),
+            "mpi": first["provenance"]["mpi_library"],
             "threads": int(first["threads"]),
             # Someone else's launcher placed these ranks; a study's default is the nearest thing.
             "binding": "packed" if first["binding"] == "external" else first["binding"],

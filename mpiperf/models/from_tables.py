@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..chains import Chain, refuse_circular, windows
 from ..errors import InputError, unknown
 from ..store.spreadsheet import Row, is_table, read_rows
-from .chains import Chain, refuse_circular, windows
 from .observed import Observed, Sample, merged
 
 MAX_KERNELS = 500

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from ..errors import InputError
+from .errors import InputError
 
 DEFAULT_LENGTHS = (2, 3)
 CIRCULAR = "is circular"
