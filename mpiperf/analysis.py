@@ -1,13 +1,20 @@
 """The models, each as one function on loaded results. docs/api.md describes their columns."""
 
+from typing import Any
+
 import pandas as pd
 
 from .models import cases as _cases
 from .models import compare as _compare
+from .models import from_runs as _from_runs
 from .models import overhead as _overhead
+from .models import prediction as _prediction
+from .models import question as _question
+from .report.prediction import section as _section
+from .report.sections import coupling as _coupling
 from .store.results import Results
 
-__all__ = ["cases", "compare", "overhead"]
+__all__ = ["cases", "compare", "coupling", "held_out", "overhead", "predict"]
 
 
 def cases(results: Results) -> pd.DataFrame:
@@ -23,3 +30,21 @@ def overhead(results: Results) -> pd.DataFrame:
 def compare(a: Results, b: Results) -> pd.DataFrame:
     """B's time against A's, for each case's step and kernels."""
     return _compare.compare(a.runs, a.kernels, b.runs, b.kernels)
+
+
+def coupling(results: Results) -> pd.DataFrame:
+    """Each chain's coupling value in each case. docs/prediction.md describes this and the next."""
+    return _coupling.table(results, "coupling_values")
+
+
+def held_out(results: Results) -> pd.DataFrame:
+    """Each case's step as measured, and as each model predicts it from its lone kernels."""
+    return _coupling.table(results, "coupling")
+
+
+def predict(
+    results: Results, ranks: int | None = None, *, target: str = "", **params: Any
+) -> pd.DataFrame:
+    """One row with the keys of `mpiperf predict --json`. Raises InputError if it declines."""
+    question = _question.pose(_from_runs.observe(results), params, ranks, target)
+    return pd.DataFrame([_section(_prediction.predict(question)).data])

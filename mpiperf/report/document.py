@@ -66,7 +66,7 @@ def build(results: Results) -> list[Section]:
     names = (module.name for module in pkgutil.iter_modules(sections.__path__))
     modules = [import_module(f"{sections.__name__}.{name}") for name in names]
     launched = replace(results, runs=results.runs[results.runs["method"] != imported.METHOD])
-    built = []
+    built: list[Section | None] = []
     for module in sorted(modules, key=lambda module: module.ORDER):
         seen = results if getattr(module, "SHOWS_IMPORTED", False) else launched
         found = module.build(seen) if len(seen.runs) else None

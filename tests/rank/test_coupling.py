@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, Cli
 
 import mpiperf
-from mpiperf import InputError
+from mpiperf import InputError, analysis
 from mpiperf.study.plan import plan
 from mpiperf.study.spec import check_spec, read_spec
 
@@ -138,6 +138,17 @@ def test_a_held_out_runs_full_time_changes_no_prediction(studied):
     before, after = (studied.show(folder)["coupling"] for folder in ("out", "changed"))
     assert after[1].pop("measured_s") == pytest.approx(2 * before[1].pop("measured_s"))
     assert before == after
+
+
+def test_the_python_api_gives_the_same_tables(studied):
+    results, shown = mpiperf.load(studied.folder / "out"), studied.show("out")
+    assert list(analysis.coupling(results)["value"]) == [
+        r["value"] for r in shown["coupling_values"]
+    ]
+    assert list(analysis.held_out(results)["coupling_s"]) == [
+        r["coupling_s"] for r in shown["coupling"]
+    ]
+    assert analysis.predict(results, 2, n=1)["step_s"][0] == shown["coupling"][0]["measured_s"]
 
 
 def test_the_report_has_a_heat_map(studied):
