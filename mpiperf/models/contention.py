@@ -17,10 +17,13 @@ MIN_GAMMA = 1.1  # below this, the two equations are nearly the same one
 
 @dataclass(frozen=True)
 class Observation:
-    """One layout. All must give a rank the same work. `times` has one for each block."""
+    """One layout. All must give a rank the same work.
+
+    times: one for each block. bandwidths: a rank's bytes per second, in each probe launch.
+    """
 
     times: np.ndarray
-    memory_bytes_per_s: float
+    bandwidths: np.ndarray
     communication_s: float
 
 
@@ -39,6 +42,7 @@ class Fit:
 
     worst_percent: the largest error on a held-out layout.
     flat_percent: the same for a model with no contention, whose T_M is 0.
+    blocks: those that every layout has, which alone are used.
     """
 
     status: str
@@ -48,6 +52,7 @@ class Fit:
     predictions: Sequence[Prediction]
     worst_percent: float
     flat_percent: float
+    blocks: int
 
 
 def fit(observations: Sequence[Observation]) -> Fit:
@@ -55,16 +60,18 @@ def fit(observations: Sequence[Observation]) -> Fit:
     blocks = min(len(found.times) for found in observations)
     times = np.array([found.times[:blocks] for found in observations])
     communication = np.array([[found.communication_s] for found in observations])
-    bandwidth = np.array([found.memory_bytes_per_s for found in observations])
+    bandwidth = np.array([np.median(found.bandwidths) for found in observations])
     gamma = bandwidth.max() / bandwidth
     free, crowded = int(gamma.argmin()), int(gamma.argmax())
-    if gamma[crowded] < MIN_GAMMA:
+    noisy = observations[free].bandwidths.min() <= observations[crowded].bandwidths.max()
+    if gamma[crowded] < MIN_GAMMA or noisy:
         unknown = Interval(np.nan, np.nan, np.nan)
         reason = (
-            f"memory bandwidth per rank differs by only {100 * (gamma[crowded] - 1):.0f}% "
-            "between these layouts, which cannot part memory time from the rest"
+            f"memory bandwidth per rank differs by {100 * (gamma[crowded] - 1):.0f}% between these "
+            f"layouts, {'within the scatter of its probes, and ' * int(noisy)}too little to part "
+            "memory time from the rest"
         )
-        return Fit("ill-conditioned", reason, unknown, unknown, (), np.nan, np.nan)
+        return Fit("ill-conditioned", reason, unknown, unknown, (), np.nan, np.nan, blocks)
 
     work = times - communication
     memory = (work[crowded] - work[free]) / (gamma[crowded] - 1)
@@ -84,7 +91,7 @@ def fit(observations: Sequence[Observation]) -> Fit:
         for percents in (errors.mean(axis=1), flat_errors)
     )
     parts = mean_interval(compute), mean_interval(memory)
-    return Fit(*_judge(*parts, worst), *parts, predictions, worst, flat)
+    return Fit(*_judge(*parts, worst), *parts, predictions, worst, flat, blocks)
 
 
 def _judge(compute_s: Interval, memory_s: Interval, worst: float) -> tuple[str, str]:

@@ -53,7 +53,8 @@ def prepare(
     if scheduler == "slurm" and "\\" in str(folder):
         raise InputError(f"Slurm cannot write a log under {folder}: give -o a path with no \\.")
     study = plan(spec, file.parent, allocation=assume(site))
-    check_owner(folder, study)
+    if "emulated" in str((check_owner(folder, study) or {}).get("layouts")):
+        raise InputError(f"{folder} holds runs on emulated nodes: give -o a new folder.")
 
     busiest = max(case.layout.ranks_per_node * case.layout.threads for case in study.cases)
     unbound = any(case.layout.binding == "none" for case in study.cases)

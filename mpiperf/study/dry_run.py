@@ -37,8 +37,7 @@ def describe(study: Study, path: Path) -> Iterator[str]:
             f"This host cannot run all of the study. Shown as in an allocation of {nodes} "
             "node(s), which `mpiperf submit` asks for."
         )
-    else:
-        check_owner(path.absolute(), study)
+    check_owner(path.absolute(), study)
     yield from map(comment, summary(study))
     yield from launches(study, path)
 

@@ -25,7 +25,7 @@ from .outcome import Outcome, launch
 from .plan import Case, Study
 from .target import Target
 from .trial import Trial
-from .validity import Verdict, judge
+from .validity import NOT_CHECKED, Verdict, judge
 
 PROBED_BLOCKS = 3
 _PROBE = Target("app", "probe", "mpiperf.rank.probe:app")
@@ -35,7 +35,7 @@ Tables = dict[str, Mapping[str, Any]]
 
 
 class _Unexplained(Exception):
-    pass
+    """A launch gave nothing. The message says why."""
 
 
 def is_wanted(study: Study) -> bool:
@@ -56,13 +56,16 @@ def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[D
     """The verdict on a run, with the tables that are due. A launch that fails leaves a note."""
     study, case, first = trial.study, trial.case, trial.study.arms[0].name
     done = sum(d.run["profiler"] == first and d.run["status"] in VALID for d in earlier)
-    carries = trial.arm.name == first and verdict.status in VALID and done < PROBED_BLOCKS
-    if not carries or not is_wanted(study):
+    if trial.arm.name != first or verdict.status not in VALID or done >= PROBED_BLOCKS:
         return verdict
     leads = next(other for other in study.cases if other.layout == case.layout)
-    due = {"The machine's speeds": _probe} if leads.number == case.number else {}
-    if not done and study.spec.scaling != "copies":
+    wanted, due = is_wanted(study), {}
+    # srun starts any library, and a wrong one as so many copies of rank 0. Only `mpi` can tell.
+    doubtful = not study.launcher.family and verdict.checks["world_size"] == NOT_CHECKED
+    if not done and (wanted or doubtful) and study.spec.scaling != "copies":
         due["The time spent in MPI"] = _profile
+    if wanted and leads.number == case.number:
+        due["The machine's speeds"] = _probe
 
     tables: Tables = {}
     notes = []
@@ -71,8 +74,11 @@ def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[D
         try:
             tables |= measurement(study, case, where, folder.tuning)
         except (_Unexplained, InputError) as cause:
+            if doubtful and "found a world size" in str(cause):
+                return Verdict("invalid", str(cause), {**verdict.checks, "world_size": str(cause)})
             notes.append(f"{subject} could not be measured: {str(cause).splitlines()[0]}")
-        shutil.rmtree(where, ignore_errors=True)
+        finally:
+            shutil.rmtree(where, ignore_errors=True)
     profiles = [*verdict.profiles, Profile(None, tables=tables)]
     return replace(verdict, profiles=profiles, notes=[*verdict.notes, *notes])
 

@@ -9,7 +9,7 @@ _MARGIN_S = 60.0  # for saving and for the closing report; less in a short job
 
 
 class OutOfTime(Exception):
-    pass
+    """The next block would not end before the job does."""
 
 
 class WallTime:

@@ -134,7 +134,7 @@ def test_turns_across_both_nodes_resume_after_a_cancel(cluster, tmp_path):
     )
     case = tmp_path / "out/case-000"
     first, _ = head.submit("out", "--jobs", "2")
-    # The second block is the first by turns.
+    # Two blocks are finished, and the third, by turns, has begun.
     head.wait("out", until=lambda: any(case.glob(".unfinished-002/.*.spool/rank-*")))
     kept = {file: file.read_bytes() for file in case.glob("block-*/*.h5")}
     head.run(["scancel", first])
@@ -150,7 +150,8 @@ def test_turns_across_both_nodes_resume_after_a_cancel(cluster, tmp_path):
     assert turns["profiler"].value_counts().to_dict() == dict.fromkeys(
         ("baseline", "timers", "baseline-2"), 2
     )
-    assert all(hosts == ["n1", "n2"] for hosts in runs["hosts"])
+    (places,) = {tuple(placement(path)) for path in runs["path"]}  # all arms on the same cores
+    assert [host for host, _ in places] == ["n1", "n2"]
     (timers,) = (arm for arm in head.show("out")["overhead"] if arm["profiler"] == "timers")
     assert (timers["status"], timers["method"]) == ("ok", "turns")
 
@@ -178,9 +179,12 @@ def test_a_librarys_own_mpiexec_crosses_the_nodes_of_a_job(cluster, tmp_path, fa
 
 
 @pytest.mark.thorough
-def test_srun_with_the_wrong_protocol_gives_no_sample(cluster, tmp_path):
+def test_srun_with_the_wrong_protocol_gives_an_unmarked_executable_no_time(cluster, tmp_path):
     head = Head(tmp_path, cluster)
-    words = ("run", "-n", "2", "--launcher", "srun --mpi=none", "program.py")
-    answer = head(*words, before=["salloc", "--nodes=1", "--exclusive"], status=1)
-    assert "does not match the MPI library" in answer.stderr
-    assert not (tmp_path / "run.h5").exists()
+    head.write("main.c", "#include <mpi.h>\nint main() { MPI_Init(0, 0); return MPI_Finalize(); }")
+    head.run([next(head.mpi.programs("mpicc")), "main.c", "-o", "main"])
+    head.write("study.toml", 'command = ["./main"]\nranks = 2\nlauncher = "srun --mpi=none"')
+    salloc = ["salloc", "--nodes=1", "--exclusive"]
+    answer = head("study", "study.toml", "-o", "out", before=salloc, status=1)
+    assert "found a world size of 1, not 2" in answer.stderr
+    assert list(mpiperf.load(tmp_path / "out").runs["status"]) == ["invalid"]

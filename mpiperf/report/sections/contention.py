@@ -19,10 +19,13 @@ if TYPE_CHECKING:
 
 ORDER = 24
 _SHOWN_FITS = 8
+_FEW_BLOCKS = 3
+_SLOWER_CORES = 1.25
 _NOTE = (
     "T = T_C + γ·T_M + T_comm. γ is the best memory bandwidth per rank over a layout's own, and "
     "T_comm is its MPI calls at their probed costs. The layouts with the least and the most γ fix "
-    "T_C and T_M. Intervals are over blocks, and take γ and T_comm as exact."
+    "T_C and T_M. Times are means over the blocks that all layouts have; their intervals take γ "
+    "and T_comm as exact."
 )
 
 Row = dict[str, Any]
@@ -45,7 +48,7 @@ def build(results: Results) -> Section | None:
             first = group[0][0].case
             ranks = f"{first['ranks']} ranks" if series.scaling == "strong" else ""
             title = ", ".join(filter(None, (first["target"], name, ranks, kind(series))))
-            findings.append(f"{title}: {_finding(model)}")
+            findings.append(f"{title}: {_finding(model)}{_arithmetic(group, evidence)}")
             if rows:
                 tables.append(Table(title, [_cells(row) for row in rows]))
                 caption = f"{title}. The model passes through the two layouts that fix it."
@@ -60,12 +63,12 @@ def _same_work(series: Series, evidence: Evidence) -> list[list[tuple[Point, Obs
     """The probed layouts, in groups whose ranks each have the same work and threads."""
     groups: dict[tuple[int, int], list[tuple[Point, Observation]]] = {}
     for point in series.points:
-        bandwidth = machine.of_layout(evidence.operations(point))["memory_bytes_per_s"]
+        bandwidths = machine.rates(evidence.operations(point), "memory", "bytes").to_numpy(float)
         communication_s = evidence.communication_s(point, series)
-        if communication_s is None or np.isnan(bandwidth) or point.case["binding"] == "none":
+        if communication_s is None or not len(bandwidths) or point.case["binding"] == "none":
             continue
         work = point.case["ranks"] if series.scaling == "strong" else 0
-        observed = Observation(point.times, bandwidth, communication_s)
+        observed = Observation(point.times, bandwidths, communication_s)
         groups.setdefault((work, point.case["threads"]), []).append((point, observed))
     return [group for group in groups.values() if len(group) > 1]
 
@@ -92,6 +95,7 @@ def _data(model: Fit, rows: Sequence[Row], series: Series) -> Row:
         "emulated": series.emulated,
         "compute_s": model.compute_s.estimate,
         "memory_s": model.memory_s.estimate,
+        "blocks": model.blocks,
         "worst_percent": model.worst_percent,
         "cases": rows,
     }
@@ -108,7 +112,20 @@ def _finding(model: Fit) -> str:
         text += f" T_C is {compute} and T_M is {memory}."
     if not np.isnan(model.flat_percent):
         text += f" Assuming no contention misses by {model.flat_percent:.1f}%."
+    if model.predictions and model.blocks < _FEW_BLOCKS:
+        text += f" This rests on only {model.blocks} block(s)."
     return text
+
+
+def _arithmetic(group: Sequence[tuple[Point, Observation]], evidence: Evidence) -> str:
+    """The model takes T_C as fixed, so a slower core would pass for memory contention."""
+    rates = [machine.of_layout(evidence.operations(point))["flops_per_s"] for point, _ in group]
+    if (slowdown := max(rates) / min(rates)) < _SLOWER_CORES:
+        return ""
+    return (
+        f" In-cache arithmetic also slows, by up to {slowdown:.1f}×, which the model leaves out: "
+        "the cores share more than memory, or their clock drops."
+    )
 
 
 def _cells(row: Row) -> dict[str, str]:

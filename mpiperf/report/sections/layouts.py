@@ -122,8 +122,12 @@ def _best(series: Series, best: Point, quality: str, amount: str, priced: bool) 
         return f"{name} is {quality}, at {amount}."
     return (
         f"{name} measured {quality}, at {amount}, but these blocks cannot tell it from "
-        f"{' or '.join(tied)}."
+        f"{_either(tied, len(series.points) - 1)}."
     )
+
+
+def _either(names: Sequence[str], others: int) -> str:
+    return "any other layout" if len(names) == others > 1 else " or ".join(names)
 
 
 def _why(slow: Row, fast: Row) -> Iterator[str]:
@@ -171,8 +175,9 @@ def _times(row: Row, series: Series) -> dict[str, str]:
         "nodes × ranks": row["layout"],
         series.measure: cell("time", "_s", words.seconds),
         "to the fastest": "1" if fastest else cell("to_fastest", "", _factor),
-        "node-seconds": cell("node", "_s", _node_seconds),
     }
+    if any(point.case["nodes"] > 1 for point in series.points):
+        cells["node-seconds"] = cell("node", "_s", _node_seconds)
     if len({point.cores for point in series.points}) > 1:
         cells["scaling efficiency"] = "100%" if smallest else cell("efficiency", "", _share)
     return cells
@@ -220,7 +225,11 @@ def _notes(found: Sequence[Series]) -> Iterator[str]:
     jobs = runs["provenance"].map(lambda facts: str(_job(facts.get("environment", {}))))
     if (jobs.groupby(runs["study"]).nunique() > 1).any():
         yield "The blocks ran in several jobs, perhaps on different nodes."
-    yield "Ratios pair the layouts block by block. POP efficiencies are of one run under `mpi`."
+    if any(len({len(point.times) for point in series.points}) > 1 for series in found):
+        yield "Some layouts have fewer blocks than others: the study is unfinished, or lost runs."
+    yield "Ratios pair the layouts block by block, over the blocks that both have."
+    if runs["tables"].map(lambda names: "useful" in names).any():
+        yield "POP efficiencies are of one run under the `mpi` profiler."
     if len(found) > _SHOWN_SERIES:
         yield f"These are the first {_SHOWN_SERIES} of {len(found)} problems: see --json."
 

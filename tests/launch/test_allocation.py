@@ -1,0 +1,77 @@
+"""Schedulers' variables, host files and site files."""
+
+import pytest
+from harness import ROOT
+
+from mpiperf import InputError
+from mpiperf.launch import allocation
+from mpiperf.launch.site import read_site
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a:4\nb:4\n",
+        "\ufeff# ours\r\n\r\na slots=4 max_slots=8\r\n b  slots = 4  # spare\r\n",
+        "a\na\na\na\nb\nb\nb\nb",
+    ],
+)
+def test_host_files_in_each_format(tmp_path, text):
+    (tmp_path / "hosts").write_text(text, newline="")
+    found = allocation.detect(tmp_path / "hosts")
+    assert (found.hosts, found.nodes, found.cores) == (("a", "b"), 2, 4)
+
+
+@pytest.mark.parametrize("text", ["", "a,b", "a b", "a:0", "-oProxyCommand=x", "n[1-4]"])
+def test_a_host_file_that_could_be_misread_is_refused(tmp_path, text):
+    (tmp_path / "hosts").write_text(text)
+    with pytest.raises(InputError, match="one on each line"):
+        allocation.read_hosts(tmp_path / "hosts")
+
+
+def test_each_schedulers_job(tmp_path, monkeypatch):
+    (tmp_path / "nodes").write_text("a\na\nb\nb\n")
+    (tmp_path / "site.toml").write_text('cores_per_node = 48\nlauncher = "pals"')
+    monkeypatch.setenv("MPIPERF_SITE", str(tmp_path / "site.toml"))
+    assert not allocation.detect().launcher  # a login node is not one of the site's nodes
+
+    monkeypatch.setenv("LSB_MCPU_HOSTS", "launch 1 x 48 y 48 z 48")
+    assert allocation.detect() == allocation.Allocation("lsf", 3, 48, ("x", "y", "z"), "pals")
+    monkeypatch.setenv("PBS_NODEFILE", str(tmp_path / "nodes"))
+    assert allocation.detect() == allocation.Allocation("pbs", 2, 48, ("a", "b"), "pals")
+
+    monkeypatch.delenv("MPIPERF_SITE")
+    for name, value in {"ID": "7", "NUM_NODES": "3", "CPUS_PER_NODE": "72(x2),36"}.items():
+        monkeypatch.setenv(f"SLURM_JOB_{name}", value)
+    assert allocation.detect() == allocation.Allocation("slurm", 3, 36)
+
+
+@pytest.mark.parametrize("typed", ['"01:30:00"', "01:30:00", '"1h30m"', '"90 min"', '"0-1:30:00"'])
+def test_wall_times(tmp_path, typed):
+    (tmp_path / "site.toml").write_text(f'WallTime = {typed}\nScheduler = "Slurm"\naccount = 12')
+    site = read_site(tmp_path / "site.toml")
+    assert (site.walltime, site.scheduler, site.account) == (5400, "slurm", "12")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('walltime = "1:30"', 'as "01:30:00"'),
+        ("walltime = 90", 'as "01:30:00"'),
+        ('acount = "x"', "Did you mean 'account'"),
+        ('partition = "x"', "Choose from: .*queue"),
+        ('queue = "a\\nrm x"', "one line"),
+        ('scheduler = "sge"', "'slurm', 'pbs' or 'lsf'"),
+        ("jobs = 1000", "100"),
+        ("account = my project", "not TOML"),
+    ],
+)
+def test_bad_site_files(tmp_path, text, message):
+    (tmp_path / "site.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_site(tmp_path / "site.toml")
+
+
+def test_the_example_sites_load():
+    sites = {file.stem: read_site(file).scheduler for file in ROOT.glob("jobs/sites/*.toml")}
+    assert sites == {name: name for name in ("slurm", "pbs", "lsf")}

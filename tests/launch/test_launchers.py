@@ -1,0 +1,183 @@
+"""Each launcher's exact command, how one is chosen, and real launches on both MPIs."""
+
+import os
+import shlex
+from pathlib import Path
+
+import h5py
+import pytest
+from harness import mpi_environments, need
+
+from mpiperf import InputError, load
+from mpiperf.launch import launchers
+from mpiperf.launch.allocation import Allocation
+from mpiperf.launch.launchers import Hydra, IntelMpi, OpenMpi, Pals, Srun, find_launcher
+from mpiperf.launch.layout import Layout, cores_here
+from mpiperf.launch.library import Mpi
+from mpiperf.rank.cores import physical_cores
+
+PACKED = Layout(8, 4, threads=2)
+PINNED = Layout(4, 2, binding="spread", pins=((0,), (8,)))
+UNBOUND = Layout(8, 8, binding="none")
+EMULATED = Layout(4, 2, emulated_nodes=2, pins=((0,), (1,), (8,), (9,)))
+HOSTS = Allocation("hostfile", 3, 16, ("a", "b", "c"))
+STEP = "--distribution=block:block --whole --overlap --kill-on-bad-exit=1"
+
+
+@pytest.mark.parametrize(
+    ("kind", "layout", "allocation", "flags"),
+    [
+        (OpenMpi, PACKED, None, "-n 8 --map-by ppr:4:node:PE=2 --bind-to core"),
+        (OpenMpi, PINNED, HOSTS, "-n 4 --host a:2,b:2 -x PATH --map-by ppr:2:node --bind-to none"),
+        (OpenMpi, UNBOUND, None, "-n 8 --map-by ppr:8:node:OVERSUBSCRIBE --bind-to none"),
+        (OpenMpi, EMULATED, None, "-n 4 --map-by ppr:4:node --bind-to none"),
+        (Hydra, PACKED, HOSTS, "-hosts a,b -n 8 -ppn 4 -bind-to core:2"),
+        (
+            Hydra,
+            EMULATED,
+            None,
+            "-launcher fork -hosts 127.0.0.1,127.0.0.2 -n 4 -ppn 2 -bind-to none",
+        ),
+        (
+            IntelMpi,
+            PACKED,
+            HOSTS,
+            "-hosts a,b -genv I_MPI_PIN on -genv I_MPI_PIN_DOMAIN 4:compact "
+            "-genv I_MPI_PIN_ORDER compact -ppn 4 -n 8",
+        ),
+        (IntelMpi, PINNED, None, "-genv I_MPI_PIN off -ppn 2 -n 4"),
+        (
+            Pals,
+            PACKED,
+            HOSTS,
+            "-n 8 --ppn 4 --hosts a,b --depth 2 --cpu-bind depth --no-transfer env PALS_NRANKS=8",
+        ),
+        (Pals, PINNED, None, "-n 4 --ppn 2 --cpu-bind none --no-transfer env PALS_NRANKS=4"),
+        (
+            Srun,
+            PACKED,
+            None,
+            "--nodes=2 --ntasks=8 --ntasks-per-node=4 --cpus-per-task=2 --threads-per-core=1 "
+            f"--cpu-bind=cores {STEP}",
+        ),
+        (Srun, PINNED, None, f"--nodes=2 --ntasks=4 --ntasks-per-node=2 --cpu-bind=none {STEP}"),
+        (
+            Srun,
+            UNBOUND,
+            None,
+            f"--nodes=1 --ntasks=8 --ntasks-per-node=8 --cpu-bind=none --overcommit {STEP}",
+        ),
+    ],
+)
+def test_exact_commands(monkeypatch, kind, layout, allocation, flags):
+    monkeypatch.setattr(launchers, "physical_cores", lambda: [[0, 16]])  # two hardware threads
+    for name in ("LD_LIBRARY_PATH", "PYTHONPATH", "MPI4PY_LIBMPI"):
+        monkeypatch.delenv(name, raising=False)
+    launcher = kind("launch", "", allocation=allocation or Allocation())
+    assert shlex.join(launcher.command(layout)) == f"launch {flags}"
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Make an mpiexec that only answers --version, and return a library that has no other."""
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    def install(banner):
+        (tmp_path / "mpiexec").write_text(f"#!/bin/sh\necho '{banner}'\n")
+        (tmp_path / "mpiexec").chmod(0o755)
+        return Mpi("openmpi" if "Open" in banner else "mpich", "", tmp_path / "a/b/c/libmpi.so")
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("banner", "version"),
+    [
+        ("mpiexec (OpenRTE) 4.1.4", "OpenMpi 4.1.4"),
+        ("mpiexec (Open MPI) 5.0.11", "OpenMpi 5.0.11"),
+        ("HYDRA build details:\n    Version: 5.0.0", "Hydra 5.0.0"),
+        ("Intel(R) MPI Library for Linux* OS, Version 2021.19.2 Build 1", "IntelMpi 2021.19.2"),
+        ("mpiexec version 1.8.0", "Pals 1.8.0"),
+    ],
+)
+def test_a_launcher_is_known_by_its_banner(install, banner, version):
+    assert find_launcher(install(banner)).version == version
+
+
+def test_naming_a_launcher(install):
+    mpi, queued = install("something else"), Allocation("slurm", assumed=True)
+    assert isinstance(find_launcher(mpi, "", queued), Srun)  # a library with no mpiexec
+    assert isinstance(find_launcher(mpi, "PALS", queued), Pals)
+    assert find_launcher(mpi, "srun --mpi=pmix", queued).command(PACKED)[-1] == "--mpi=pmix"
+    for named, message in (
+        ("", "no mpiexec on PATH belongs"),
+        ("srun", "needs a Slurm allocation"),
+        ("pals", "no mpiexec on PATH is of that kind"),
+        ("mpiexec", "not a launcher that mpiperf knows"),
+        ("aprun", "not found"),
+        ("srun '", "No closing quotation"),
+    ):
+        with pytest.raises(InputError, match=message):
+            find_launcher(mpi, named)
+
+
+WORLD = """
+    from mpi4py import MPI
+    MPI.COMM_WORLD.Barrier()
+    with open(f"shares-{MPI.COMM_WORLD.rank}", "w") as file:
+        print(MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED).size, file=file)
+"""
+
+
+def cores_of(path):
+    with h5py.File(path) as file:
+        return [list(map(int, cores.split(b","))) for cores in file["ranks"]["cores"]]
+
+
+def test_each_layout_gets_its_cores_on_each_mpi(each_mpi):
+    need(cores_here() >= 2, "binding two ranks needs two cores")
+    each_mpi.write("world.py", WORLD)
+    keys = "ranks = 2\nranks_per_node = [2, 1, 3]\nblocks = 1\nprobe = false"
+    each_mpi.write("study.toml", f'command = ["world.py"]\n{keys}')
+    answer = each_mpi("study", "study.toml", "-o", "out")
+    assert "Skipped: 2 rank(s) do not fill nodes of 3" in answer.stderr
+    assert "this is not a multi-node result" in answer.stdout
+
+    packed, emulated = load(each_mpi.folder / "out").runs.to_dict("records")
+    assert packed["checks"]["placement"] == emulated["checks"]["placement"] == "passed"
+    assert (emulated["nodes"], emulated["emulated_nodes"], emulated["ranks_per_node"]) == (1, 2, 1)
+    first, second = cores_of(packed["path"])
+    assert not set(first) & set(second)
+    cores = physical_cores()
+    assert cores_of(emulated["path"]) == [cores[0], cores[len(cores) // 2]]
+    shares = Path(emulated["path"]).with_suffix("") / "shares-0"
+    assert int(shares.read_text()) == (1 if each_mpi.mpi.family == "mpich" else 2)
+
+
+def test_a_launcher_that_does_not_match_the_library_gives_no_sample(each_mpi):
+    others = [mpi for mpi, _ in mpi_environments().values() if mpi.family != each_mpi.mpi.family]
+    need(others, "only one MPI is installed")
+    each_mpi.write("world.py", WORLD)
+    wrong = ("-n", "2", "--oversubscribe", "--launcher", find_launcher(others[0]).path)
+    answer = each_mpi("run", *wrong, "world.py", status=None)
+    assert answer.returncode and "does not match the MPI library" in answer.stderr
+
+    each_mpi.write("main.c", "#include <mpi.h>\nint main() { MPI_Init(0, 0); MPI_Finalize(); }")
+    each_mpi.run([next(each_mpi.mpi.programs("mpicc")), "main.c", "-o", "main"])
+    assert (
+        "does not match the MPI library of main"
+        in each_mpi("run", *wrong, "./main", status=2).stderr
+    )
+    assert not (each_mpi.folder / "run.h5").exists()
+
+
+def test_a_run_that_did_not_get_its_layout_is_invalid(cli):
+    """Two names in a host file that are one host."""
+    need(cli.mpi.family == "mpich", "MPICH is not installed")
+    cli.write("hosts", "127.0.0.1\n127.0.0.2\n")
+    keys = 'nodes = 2\nranks_per_node = 1\nhostfile = "hosts"\nlauncher = "hydra -launcher fork"'
+    cli.write("study.toml", f'command = ["true"]\n{keys}')
+    cli("study", "study.toml", "-o", "out", status=1)
+    (case,) = cli.show("out")["cases"]
+    assert (case["status"], case["runs"], case["wall_s"]) == ("invalid", 0, None)
+    assert case["reason"] == f"asked for 2 node(s) of 1 rank(s), got 2 on {os.uname().nodename}"

@@ -1,0 +1,56 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpiperf.launch.layout import Layout, misplacement, pins
+from mpiperf.rank import cores
+
+
+@given(st.integers(1, 8), st.integers(1, 3), st.integers(1, 4), st.integers(0, 40), st.booleans())
+def test_pins_are_disjoint_and_stay_in_their_part(per_node, threads, parts, spare, spread):
+    total = per_node * threads * parts + spare
+    chosen = pins(per_node, threads, "spread" if spread else "packed", total, parts)
+    assert len({core for pin in chosen for core in pin}) == per_node * threads * parts
+    for rank, pin in enumerate(chosen):
+        part = rank // per_node
+        assert part * total // parts <= min(pin) <= max(pin) < (part + 1) * total // parts
+
+
+def test_spread_uses_both_sockets_where_cpus_alternate_between_them(tmp_path, monkeypatch):
+    """Two sockets of four cores with two threads; even CPUs are on the first socket."""
+    for cpu in range(16):
+        (topology := tmp_path / f"cpu{cpu}/topology").mkdir(parents=True)
+        (topology / "physical_package_id").write_text(f"{cpu % 2}\n")
+        (topology / "thread_siblings_list").write_text(f"{cpu % 8},{cpu % 8 + 8}\n")
+    monkeypatch.setattr(cores, "_CPUS", tmp_path)
+    monkeypatch.setattr(cores.os, "sched_getaffinity", lambda _: set(range(16)))
+
+    def cpus(binding):
+        return [cores.physical_cores()[core] for (core,) in pins(4, 1, binding, 8)]
+
+    assert cpus("packed") == [[0, 8], [2, 10], [4, 12], [6, 14]]
+    assert cpus("spread") == [[0, 8], [4, 12], [1, 9], [5, 13]]
+
+
+def rank(host, cpus, **facts):
+    """CPUs 8 apart are threads of one core."""
+    bound = sorted({cpu % 8 for cpu in cpus})
+    return {"host": host, "cores": cpus, "first_cores": cpus, "bound": bound} | facts
+
+
+@pytest.mark.parametrize(
+    ("layout", "ranks", "fault"),
+    [
+        (Layout(2, 1), [rank("a", [0]), rank("b", [0, 8])], ""),
+        (Layout(1, 1, 2), [rank("a", [0, 1], cores=[0])], ""),
+        (Layout(2, 2), [rank("a", [0]), rank("b", [0])], "got 1 on a, 1 on b"),
+        (Layout(2, 2), [rank("a", [0]), rank("a", [8])], "may both run on core 0 of a"),
+        (Layout(1, 1, 2), [rank("a", [0, 8])], "bound to 1 core(s) for 2 thread(s)"),
+        (Layout(1, 1), [rank("a", [0, 1])], "did not apply the binding"),
+        (Layout(1, 1), [rank("a", [0], cores=[0, 1])], "left its binding"),
+        (Layout(1, 1, pins=((4,),)), [rank("a", [0], free_cores=1)], "the layout spans 5"),
+    ],
+)
+def test_misplacement(layout, ranks, fault):
+    found = misplacement(layout, ranks)
+    assert fault in found and bool(found) == bool(fault)

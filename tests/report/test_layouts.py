@@ -1,0 +1,104 @@
+"""What the report says of layouts: on planted times, and on a real sweep."""
+
+import numpy as np
+import pytest
+from harness import need
+from synthetic import forge
+
+import mpiperf
+from mpiperf.launch.layout import cores_here
+from mpiperf.report import document, figures
+from mpiperf.report.sections import layouts
+
+
+def sweep(folder, cases, scaling="strong"):
+    """`cases` has each layout's nodes, ranks per node and time. The machine drifts by half."""
+    rng = np.random.default_rng(0)
+    for block, drift in enumerate((1.0, 1.5, 1.1, 1.3)):
+        for case, (nodes, per_node, step_s) in enumerate(cases):
+            shares = np.array([step_s - 0.5, 0.5]) * drift * rng.normal(1, 0.004)
+            forge(
+                folder / f"{case}-{block}.h5",
+                np.tile(shares, (nodes * per_node, 3, 1)),
+                ["exchange", "update"],
+                **{"study": "s", "case": case, "block": block, "profiler": "timers"},
+                **{"nodes": nodes, "ranks_per_node": per_node},
+                options={"series": 0, "scaling": scaling},
+            )
+    return layouts.build(mpiperf.load(folder))
+
+
+def test_the_fastest_and_the_cheapest_are_told_apart_despite_drift(tmp_path):
+    section = sweep(tmp_path, [(1, 4, 1.2), (2, 2, 1.05), (4, 1, 1.0)])
+    (found,) = section.data["layouts"]
+    assert (found["fastest"], found["cheapest"]) == (2, 0)
+    ratios = [(case["to_fastest_low"], case["to_fastest_high"]) for case in found["cases"]]
+    assert 1.17 < ratios[0][0] < 1.2 < ratios[0][1] < 1.23
+    assert found["cases"][2]["node_s"] == pytest.approx(4 * found["cases"][2]["time_s"])
+    for claim in ("4 × 1 is fastest", "1 × 4 is cheapest", "exchange adds the most"):
+        assert claim in section.findings[0]
+    assert b"<svg" in figures.render(section.figures[0], "svg")
+
+
+def test_no_winner_is_named_within_the_error_bar(tmp_path):
+    (finding,) = sweep(tmp_path, [(1, 2, 1.0), (2, 1, 1.0)]).findings
+    assert "is fastest" not in finding and "cannot tell it from" in finding
+
+
+@pytest.mark.parametrize(("scaling", "efficiency"), [("strong", 0.2), ("weak", 0.8)])
+def test_scaling_efficiency(tmp_path, scaling, efficiency):
+    (found,) = sweep(tmp_path, [(1, 1, 1.0), (2, 2, 1.25)], scaling).data["layouts"]
+    assert [case["efficiency"] for case in found["cases"]] == pytest.approx([1, efficiency], 0.01)
+
+
+def test_a_real_sweep_is_explained(cli):
+    need(cores_here() >= 2, "two layouts need two cores")
+    cli.write(
+        "uneven.py",
+        """
+        import time, numpy, mpiperf
+        from mpi4py import MPI
+
+        sent, got = numpy.ones((2, 1000))
+        for _ in mpiperf.steps(4):
+            time.sleep(0.1 * MPI.COMM_WORLD.rank)
+            MPI.COMM_WORLD.Alltoall(sent, got)
+        """,
+    )
+    cli.write("study.toml", 'command = ["uneven.py"]\nranks = 2\nnodes = [1, 2]\nblocks = 1')
+    cli("study", "study.toml", "-o", "out")
+    results = mpiperf.load(cli.folder / "out")
+    assert len(results.runs) == 2  # the explaining launches are not samples
+    assert results.table("communication").iloc[0].tolist()[1:] == ["MPI_Alltoall", 6, 48_000]
+
+    sections = document.build(results)
+    shown = document.as_json(sections)
+    (found,) = shown["layouts"]
+    assert found["emulated"] and found["cheapest"] is None
+    for case in found["cases"]:
+        assert case["nodes"] == 1 and case["node_s"] is None
+        assert all(value > 0 for value in case["machine"].values())
+        assert 0.5 <= case["pop"]["load_balance"] < 0.75  # one rank of two does all the work
+    assert shown["contention"][0]["status"] != "fits"  # two layouts cannot test it
+    titles = ("Layouts", "Memory contention")
+    said = [text for section in sections if section.title in titles for text in section.findings]
+    assert len(said) == 2 and all("emulated nodes of one host" in text for text in said)
+
+
+def test_copies_each_solve_the_whole_problem(cli):
+    cli.write(
+        "own.py",
+        """
+        import mpiperf
+
+        def setup(context):
+            return mpiperf.Solver([("idle", int)], lambda: {"size": context.comm.size})
+
+        app = mpiperf.App({"steps": 2}, setup)
+        """,
+    )
+    keys = 'scaling = "copies"\nranks = 2\nblocks = 1\noversubscribe = true'
+    cli.write("study.toml", f'app = "own.py:app"\n{keys}')
+    cli("study", "study.toml", "-o", "out")
+    shown = cli.show("out")
+    assert (shown["ranks"], shown["results"]) == (2, {"size": 1})
