@@ -79,7 +79,8 @@ def check_owner(path: Path, study: Study) -> dict[str, Any] | None:
         raise InputError(f"{path}/study.json is not mpiperf's: give -o a new folder.") from None
     now = json.loads(json.dumps(study.identity))
     new = {**now["spec"], "program or inputs": now["files"], "MPI": now["mpi"]}
-    old["layouts"], new["layouts"] = stored.get("layouts"), now.get("layouts")
+    if not study.allocation.assumed:  # only the job will know its nodes
+        old["layouts"], new["layouts"] = stored.get("layouts"), now.get("layouts")
     # The order of [params] numbers the cases, so it is compared too.
     changed = [key for key in {**old, **new} if repr(old.get(key)) != repr(new.get(key))]
     if changed:

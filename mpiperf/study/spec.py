@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -11,48 +10,31 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..errors import InputError, unknown
+from ..keys import listed, lower, lower_keys, read_toml
 from ..store.format import BASELINE, SECOND_BASELINE
 from .coupling import CouplingTable
 
 DEFAULT_BLOCKS = 10
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 def _words(value: Any) -> Any:
     """A command, typed as a list or as one line."""
-    return shlex.split(value) if isinstance(value, str) else [str(word) for word in _listed(value)]
+    return shlex.split(value) if isinstance(value, str) else [str(word) for word in listed(value)]
 
 
 def _names(value: Any) -> Any:
-    parts = (part for name in _listed(value) for part in re.split("[,;]", str(name)))
+    parts = (part for name in listed(value) for part in re.split("[,;]", str(name)))
     return [name for part in parts if (name := re.sub(r"\s*\+\s*", "+", part.strip().lower()))]
 
 
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _lower_keys(table: Any) -> Any:
-    """Keys in any letter case, with - for _."""
-    if not isinstance(table, Mapping):
-        return table
-    lowered = {key.lower().replace("-", "_"): value for key, value in table.items()}
-    if len(lowered) < len(table):
-        raise ValueError("a key is given twice, in different spellings")
-    return lowered
-
-
 Count = Annotated[int, Field(ge=1)]
-Counts = Annotated[list[Count], BeforeValidator(_listed), Field(min_length=1)]
+Counts = Annotated[list[Count], BeforeValidator(listed), Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Words = Annotated[list[str], BeforeValidator(_words)]
-Values = Annotated[list[bool | int | float | str], BeforeValidator(_listed), Field(min_length=1)]
-Share = Annotated[Count | Literal["full", "half"], BeforeValidator(_lower)]
-Binding = Annotated[Literal["packed", "spread"], BeforeValidator(_lower)]
-ToolName = Annotated[str, BeforeValidator(_lower), Field(pattern=r"^\w[\w.-]*$")]
+Values = Annotated[list[bool | int | float | str], BeforeValidator(listed), Field(min_length=1)]
+Share = Annotated[Count | Literal["full", "half"], BeforeValidator(lower)]
+Binding = Annotated[Literal["packed", "spread"], BeforeValidator(lower)]
+ToolName = Annotated[str, BeforeValidator(lower), Field(pattern=r"^\w[\w.-]*$")]
 
 
 class ToolTable(BaseModel):
@@ -75,15 +57,15 @@ class Spec(BaseModel):
 
     app: str | list[str] = ""
     command: Words = []
-    inputs: Annotated[list[str], BeforeValidator(_listed)] = []
+    inputs: Annotated[list[str], BeforeValidator(listed)] = []
     params: dict[str, Values | dict[str, Values]] = {}  # a table holds one app's own
 
     ranks: Counts = [1]
     nodes: Counts | None = None
-    ranks_per_node: Annotated[list[Share], BeforeValidator(_listed), Field(min_length=1)] = []
+    ranks_per_node: Annotated[list[Share], BeforeValidator(listed), Field(min_length=1)] = []
     threads: Counts = [1]
-    binding: Annotated[list[Binding], BeforeValidator(_listed), Field(min_length=1)] = ["packed"]
-    scaling: Annotated[Literal["strong", "weak", "copies"], BeforeValidator(_lower)] = "strong"
+    binding: Annotated[list[Binding], BeforeValidator(listed), Field(min_length=1)] = ["packed"]
+    scaling: Annotated[Literal["strong", "weak", "copies"], BeforeValidator(lower)] = "strong"
     weak: dict[str, Values] = {}
     probe: bool | None = None
     oversubscribe: bool = False
@@ -91,14 +73,14 @@ class Spec(BaseModel):
     hostfile: str = ""
 
     profilers: Annotated[list[str], BeforeValidator(_names)] = []
-    profiler: dict[ToolName, Annotated[ToolTable, BeforeValidator(_lower_keys)]] = {}
+    profiler: dict[ToolName, Annotated[ToolTable, BeforeValidator(lower_keys)]] = {}
 
-    coupling: Annotated[CouplingTable | None, BeforeValidator(_lower_keys)] = None
+    coupling: Annotated[CouplingTable | None, BeforeValidator(lower_keys)] = None
 
     blocks: Count | None = None
     precision: Positive | None = None
     budget: Positive | None = None
-    method: Annotated[Literal["turns", "launches"], BeforeValidator(_lower)] = "turns"
+    method: Annotated[Literal["turns", "launches"], BeforeValidator(lower)] = "turns"
     fail_above: Annotated[float, Field(allow_inf_nan=False)] | None = None
     overhead_budget: Positive | None = None
     timeout: Positive | None = None
@@ -109,7 +91,7 @@ class Spec(BaseModel):
         """Each app with its parameters' values; for a command, the app is ""."""
         shared = {name: value for name, value in self.params.items() if isinstance(value, list)}
         own = {name: value for name, value in self.params.items() if isinstance(value, dict)}
-        return [(app, shared | own.get(app, {})) for app in dict.fromkeys(_listed(self.app or ""))]
+        return [(app, shared | own.get(app, {})) for app in dict.fromkeys(listed(self.app or ""))]
 
     @property
     def tool_tables(self) -> dict[str, dict[str, Any]]:
@@ -118,7 +100,7 @@ class Spec(BaseModel):
 
 def check_spec(keys: Mapping[str, Any]) -> Spec:
     try:
-        spec = Spec.model_validate(_lower_keys(keys))
+        spec = Spec.model_validate(lower_keys(keys))
     except ValidationError as problems:
         raise _explain(problems) from None
     except ValueError as problem:
@@ -130,8 +112,8 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
     if bool(spec.app) == bool(spec.command):
         raise InputError('give either app = "NAME" or command = [...], and not both.')
     for name, value in spec.params.items():
-        if isinstance(value, dict) and name not in _listed(spec.app):
-            raise unknown("app in [params.APP]", name, _listed(spec.app or []))
+        if isinstance(value, dict) and name not in listed(spec.app):
+            raise unknown("app in [params.APP]", name, listed(spec.app or []))
     if spec.coupling and (spec.command or spec.profilers):
         raise InputError(
             "[coupling] loops the kernels of an app, under no profiler: give app = "
@@ -171,17 +153,9 @@ def _explain(problems: ValidationError) -> InputError:
 
 
 def read_spec(path: Path) -> Spec:
+    keys = read_toml(path, "study file")
     try:
-        return check_spec(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise InputError(f"cannot read the study file {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path} is not TOML: {error}. Text goes in straight quotes, as app = "klein-gordon", '
-            "and a title or comment begins with #."
-        ) from None
+        return check_spec(keys)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
