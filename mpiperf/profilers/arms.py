@@ -10,9 +10,11 @@ from typing import Any
 
 from ..errors import InputError, unknown
 from ..launch.library import Mpi
+from .craypat import CrayPat
 from .declared import Declared
-from .external import External, Interposer
+from .external import External
 from .interface import Command, Profiler, Unavailable
+from .mpi import MpiProfiler
 from .timers import Timers
 
 _WITH_TIMERS = "Its arm runs the timers too, and its overhead includes theirs."
@@ -57,10 +59,10 @@ def find_arm(name: str, tables: Mapping[str, Mapping[str, Any]], home: Path = Pa
     commands = [tables[part]["command"] for part in parts if "command" in tables.get(part, {})]
     if len(commands) > 1:
         raise InputError(f"profiler {name!r} joins two tools that each replace the command.")
-    if sum(isinstance(tool, Interposer) for tool in tools) > 1:
+    if sum(tool.counts_mpi or isinstance(tool, CrayPat | MpiProfiler) for tool in tools) > 1:
         raise InputError(
-            f"profiler {name!r} joins two tools that intercept MPI, and only one would see the "
-            "calls: give each its own arm."
+            f"profiler {name!r} joins two tools that intercept MPI, so that each call would be "
+            "missed by one or counted twice: give each its own arm."
         )
     notes: tuple[str, ...] = ()
     asked = any(tables.get(part, {}).get("timers") for part in parts)
