@@ -42,7 +42,9 @@ _SIZE_SHAPES: tuple[_Shape, ...] = (
 # slower growth, which then extrapolates to a fraction of the truth.
 _FACE = "{}^(2/3)"
 _POINT_SHAPES = tuple(
-    shape for shape in _SIZE_SHAPES if shape[0] not in ("{}^(1/2)", "log2({})", "{}^-1")
+    shape
+    for shape in _SIZE_SHAPES
+    if shape[0] in ("", "{}", "{0}·log2({0})", "{}^2", _FACE, "{}^(4/3)", "{}^(3/2)")
 )
 _RANK_SHAPES: tuple[_Shape, ...] = (
     ("", np.ones_like),

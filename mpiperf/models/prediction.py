@@ -248,12 +248,17 @@ def _from_curves(question: Question, cases: Sequence[Observed], name: str) -> Pr
         _drift(question, cases, name, models[best.model], reach),
         _bend(question, cases, name, reach),
     )
+    band = _band(best.time_s, math.hypot(_half_width(best, cases, name), doubt))
+    if name == "step_s" and asked.points > (most := max(case.points for case in cases)):
+        # Small cases may be all overhead, which hides work in proportion to the points.
+        linear_s = models[best.model](cases)[0](replace(asked, points=most)) * asked.points / most
+        band = band._replace(high=max(band.high, linear_s))
     warnings = _extrapolation(question, cases, reach)
     if len(cases) == MIN_VALUES:
         warnings.append(f"The curve rests on only {MIN_VALUES} cases: more would narrow the band.")
     return Prediction(
         asked,
-        _band(best.time_s, math.hypot(_half_width(best, cases, name), doubt)),
+        band,
         None,
         answers,
         cases,

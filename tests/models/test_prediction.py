@@ -44,6 +44,14 @@ def test_a_step_of_an_app_grows_at_least_as_its_points():
     assert curve([128**3]) > 6 * 1170
 
 
+def test_flat_times_of_small_cases_do_not_promise_a_flat_large_one():
+    def plan(params, ranks):
+        return Plan(params, points=params["n"])
+
+    found = answer([replace(plain_case(1.0, n=n), points=n) for n in (1, 2, 4)], plan=plan, n=400)
+    assert found.step.high == pytest.approx(100)
+
+
 def test_eight_times_the_points_with_a_warning():
     cases = [coupled_case(n) for n in SIZES]
     found, truth = answer(cases, n=192), coupled_case(192).step_s
