@@ -1,4 +1,4 @@
-"""A rank's GPU: which one, what it holds, its kernels and plans, and MPI on its arrays.
+"""A rank's GPU: which one, what it holds, and its kernels and plans.
 
 Importing this module imports neither CuPy nor MPI, so an app's `plan` may use it.
 """
@@ -17,7 +17,7 @@ import numpy as np
 
 from mpiperf import Context, InputError, Solver
 
-from .device_probe import exchange_route
+from .device_mpi import DeviceComm, Staging, exchange_route
 
 # A multiprocessor's multiply-adds for each cycle, as (single, double), by compute capability. The
 # doubles of 8.0 and 9.0 are those of the tensor cores, which cuBLAS uses.
@@ -77,7 +77,7 @@ class Gpu:
         node.Free()
         self.name = self.xp.cuda.runtime.getDeviceProperties(self.number)["name"].decode()
         self.wait: Callable[[], None] = self._device.synchronize
-        self._staging = _Staging(self)
+        self._staging = Staging(self.pinned)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -202,52 +202,3 @@ def _find_cupy() -> tuple[Any, int]:
     except RuntimeError as error:
         remedy = "Run on a node that has one, check CUDA_VISIBLE_DEVICES"
         raise NoGpu(f"CUDA finds no GPU ({error})", remedy) from None
-
-
-class _Staging:
-    """Two pinned buffers, which every exchange shares. They grow on first use, in set-up."""
-
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
-        self._buffers = [np.empty(0, np.uint8)] * 2
-
-    def mirror(self, side: int, array: Any) -> np.ndarray:
-        if array.nbytes > self._buffers[side].size:
-            self._buffers[side] = self._gpu.pinned(array.nbytes, np.uint8)
-        return self._buffers[side][: array.nbytes].view(array.dtype).reshape(array.shape)
-
-
-class DeviceComm:
-    """A communicator whose collectives take GPU arrays, in mpi4py's usual forms.
-
-    MPI knows nothing of CUDA's streams, so each first waits for the kernels that fill its buffer.
-    """
-
-    def __init__(self, comm: Any, staging: _Staging | None, wait: Callable[[], None]) -> None:
-        self._comm, self._staging, self._wait = comm, staging, wait
-        self.Alltoallv = partial(self._collective, comm.Alltoallv)
-        self.Alltoallw = partial(self._collective, comm.Alltoallw)
-        self.Allgatherv = partial(self._collective, comm.Allgatherv)
-        self.Allreduce = partial(self._collective, comm.Allreduce)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._comm, name)
-
-    def _collective(self, call: Callable[..., None], send: Any, receive: Any, *more: Any) -> None:
-        (source, *sent), (target, *received) = (
-            side if isinstance(side, list | tuple) else [side] for side in (send, receive)
-        )
-        # This also keeps MPI off a pinned buffer that the last exchange is still uploading.
-        self._wait()
-        if not self._staging:
-            call(send, receive, *more)
-            return
-
-        landed = self._staging.mirror(1, target)
-        if not hasattr(source, "get"):  # MPI.IN_PLACE
-            target.get(out=landed)
-        else:
-            fetched = source.get(out=self._staging.mirror(0, source))
-            send = [fetched, *sent] if sent else fetched
-        call(send, [landed, *received] if received else landed, *more)
-        target.set(landed)
