@@ -72,7 +72,7 @@ def on_solver(folder, seconds, ranks, n):
     for row in shown["overhead"] + shown["noise_floor"]:
         print(
             f"{row['profiler']:11}{row['percent']:+.2f}% ({row['ci_low']:+.2f} to "
-            f"{row['ci_high']:+.2f}), {row['blocks']} blocks, steps of {1e3 * shown['step_s']:.1f} ms"
+            f"{row['ci_high']:+.2f}), {row['blocks']} blocks, step {1e3 * shown['step_s']:.1f} ms"
         )
     share = np.mean(list(between_kernels(mpiperf.load(folder))))
     print(f"Time in no kernel, where the marks do their work: {100 * share:.3f}% of a step")

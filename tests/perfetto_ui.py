@@ -24,8 +24,8 @@ try {
   const {engine} = await until(() => app.trace);
   await engine.query("include perfetto module slices.with_context");
   for (const sql of QUERIES) {
-    const result = await engine.query(sql), cells = [];
-    for (const row = result.iter({}); row.valid(); row.next()) cells.push(row.get(result.columns()[0]));
+    const result = await engine.query(sql), [first] = result.columns(), cells = [];
+    for (const row = result.iter({}); row.valid(); row.next()) cells.push(row.get(first));
     answer.push(cells);
   }
 } catch (error) {

@@ -210,7 +210,7 @@ def test_a_jump_out_of_a_call_voids_the_profile(cli):
         #include <mpi.h>
         #include <setjmp.h>
         static jmp_buf back;
-        static void jump(MPI_Comm *comm, int *code, ...) { (void)comm, (void)code; longjmp(back, 1); }
+        static void jump(MPI_Comm *on, int *code, ...) { (void)on, (void)code; longjmp(back, 1); }
         int main(void)
         {
             MPI_Errhandler handler;

@@ -80,7 +80,7 @@ def test_a_timeline_nests_steps_regions_and_calls_and_damage_is_refused(cli):
     file.write_bytes(file.read_bytes()[:-40])
     with pytest.raises(mpiperf.NoProfile, match="holds 62 of its 64 events"):
         Trace().read(output)
-    with pytest.raises(mpiperf.InputError, match="is damaged: .* holds 62 of"):
+    with pytest.raises(mpiperf.InputError, match=r"is damaged: .* holds 62 of"):
         export(cli)
     file.with_suffix(".json").unlink()
     with pytest.raises(mpiperf.InputError, match="it lacks rank 1"):
