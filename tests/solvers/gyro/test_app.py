@@ -90,7 +90,7 @@ def test_a_run_that_blows_up_fails_and_leaves_no_sample(cli):
 
 def test_a_grid_too_large_for_memory_is_refused_before_launch(cli):
     error = run(cli, "case=b3-gtc", "modes=1024", "radii=16000", "thetas=1000", status=2)
-    assert "GB" in error
+    assert "GB on each node" in error
 
 
 @pytest.mark.thorough
