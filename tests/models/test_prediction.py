@@ -46,7 +46,7 @@ def test_a_step_of_an_app_grows_at_least_as_its_points():
 
 def test_flat_times_of_small_cases_do_not_promise_a_flat_large_one():
     def plan(params, ranks):
-        return Plan(params, points=params["n"])
+        return Plan(params, points=params.get("n", 1))
 
     found = answer([replace(plain_case(1.0, n=n), points=n) for n in (1, 2, 4)], plan=plan, n=400)
     assert found.step.high == pytest.approx(100)
