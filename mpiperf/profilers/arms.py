@@ -76,7 +76,7 @@ def _tools(name: str, tables: Mapping[str, Mapping[str, Any]], home: Path) -> li
     table = dict(tables.get(name, {}))
     table.pop("command", None)
     _option(name, "timers", table.pop("timers", False), False, home)
-    declared = {key: table.pop(key) for key in Declared.defaults if key in table}
+    declared = _anchored({key: table.pop(key) for key in Declared.defaults if key in table}, home)
 
     # `tool = "mpip"` makes the table a variant of a built-in back end.
     base = table.pop("tool", name if name in built_in or name not in tables else None)
@@ -94,6 +94,21 @@ def _tools(name: str, tables: Mapping[str, Mapping[str, Any]], home: Path) -> li
     # Variables come first, so that a back end can add to one (MPIP) and keep its own output.
     before = [Declared({"env": declared.pop("env")}, True)] if "env" in declared else []
     return [*before, backend(table), *([Declared(declared, True)] if declared else [])]
+
+
+def _anchored(declared: dict[str, Any], home: Path) -> dict[str, Any]:
+    """Runs have folders of their own, so a tool's relative path is made absolute."""
+
+    def anchor(path: str) -> str:
+        relative = "/" in path and not path.startswith(("/", "{", "$"))
+        return str((home / os.path.expanduser(path)).absolute()) if relative else path  # noqa: PTH111
+
+    if prefix := declared.get("prefix"):
+        declared["prefix"] = [anchor(prefix[0]), *prefix[1:]]
+    if preload := declared.get("env", {}).get("LD_PRELOAD"):
+        libraries = map(anchor, preload.replace(":", " ").split())
+        declared["env"] = {**declared["env"], "LD_PRELOAD": ":".join(libraries)}
+    return declared
 
 
 def load(point: EntryPoint) -> type[Profiler]:

@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 
 from ..launch.library import Mpi
 from .interface import Command, Profile, Profiler, Unavailable
+from .locate import mentions, preloaded
+from .pmpi import forward
 
 
 class Declared(Profiler):
@@ -30,10 +32,19 @@ class Declared(Profiler):
         prefix, env = self.options["prefix"], self.options["env"]
         if prefix and not shutil.which(prefix[0], path=env.get("PATH")):
             raise Unavailable(f"{prefix[0]} is not an executable on PATH")
-        # The loader only warns of a missing library, and the run then costs nothing.
-        for library in re.split("[: ]", env.get("LD_PRELOAD", "")):
-            if "/" in library and not Path(library).is_file():
-                raise Unavailable(f"LD_PRELOAD names {library}, which does not exist")
+        if self._forwards(mpi):
+            forward.check(mpi)
+
+    def _forwards(self, mpi: Mpi) -> bool:
+        """Whether it preloads MPI wrappers that lack the `_c` calls. Checks each library too."""
+        env = self.options["env"]
+        names = [name for name in re.split("[: ]", env.get("LD_PRELOAD", "")) if name]
+        libraries = [preloaded(name, env, mpi) for name in names if not re.search("[{$]", name)]
+        return not self.extends_built_in and any(
+            mentions(library, call) and not mentions(library, f"{call}_c")
+            for library in libraries
+            for call in ("MPI_Allreduce", "MPI_Send")
+        )
 
     def wrap(self, command: Command, mpi: Mpi, output: Path) -> Command:
         def fill(text: str) -> str:
@@ -42,6 +53,8 @@ class Declared(Profiler):
         env = {name: fill(value) for name, value in self.options["env"].items()}
         if "LD_PRELOAD" in env:
             command = command.with_preload(env.pop("LD_PRELOAD"))
+        if self._forwards(mpi):
+            command = forward.wrap(command, mpi)
         prefix = (*map(fill, self.options["prefix"]), *command.prefix)
         return replace(command, prefix=prefix).with_env(**env)
 

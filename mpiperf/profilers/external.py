@@ -13,6 +13,7 @@ from .pmpi import forward
 from .pmpi.build import Library
 
 SPARE_CHILDREN = f"{in_rank.__name__}:spare_children"
+_COMPILER_HOOKS = ("__cyg_profile_func_enter", "scorep_plugin_enter_region", "__VT_IntelEntry")
 _REGIONS = Library("regions", (Path(__file__).with_name("regions.c"),))
 
 
@@ -48,6 +49,10 @@ class External(Profiler):
         """`interface` is one that regions.c knows."""
         if not self.options["regions"]:
             return command
+        # The marks are functions too, and a tool aborts if a region outlasts its function.
+        if any(mentions(Path(command.program[0]), hook) for hook in _COMPILER_HOOKS):
+            note = "The compiler instrumented this build's functions, so no region was passed on."
+            return replace(command, notes=(*command.notes, note))
         command = command.with_preload(_REGIONS.path(mpi)).with_env(MPIPERF_REGIONS_TO=interface)
         return replace(command, regions=True)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 REGION_CATEGORY = "region"
+UNFINISHED = "unfinished-"
 _EAGER_TOOLS = ("libTAU", "scorep", "libeztrace")  # they start without MPI_Init
 
 Listener = Callable[[str], None]
@@ -20,6 +21,22 @@ def spare_children(output: Path, rank: int) -> Iterator[None]:
     preloaded = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
     others = [file for file in preloaded if not any(tool in file for tool in _EAGER_TOOLS)]
     os.environ["LD_PRELOAD"] = ":".join(others)
+    yield
+
+
+@contextmanager
+def mark_until_exit(output: Path, rank: int) -> Iterator[None]:
+    """Keep a file until the process exits normally, for a tool that hides its exit status.
+
+    The C library removes it, since MPI_Finalize comes after all of Python's exit handlers.
+    """
+    import ctypes
+
+    mark = output / f"{UNFINISHED}{rank}"
+    mark.touch()
+    libc = ctypes.CDLL(None)
+    libc.strdup.restype = ctypes.c_void_p
+    libc["__cxa_atexit"](libc.unlink, ctypes.c_void_p(libc.strdup(os.fsencode(mark))), None)
     yield
 
 

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -79,6 +79,11 @@ def mentions(binary: Path, symbol: str) -> bool:
         return data.find(symbol.encode() + b"\0") >= 0
 
 
+def links(program: str) -> str:
+    """The shared libraries that a program needs, as ldd lists them."""
+    return subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+
+
 @cache
 def loader_settings(library: Path, mpi: Mpi) -> dict[str, str]:
     """The variables under which a tool's library loads with the program's MPI, and no other.
@@ -104,7 +109,27 @@ def loader_settings(library: Path, mpi: Mpi) -> dict[str, str]:
         if missing := re.findall(r"(\S+) => not found", linked.stdout):
             raise Unavailable(f"{library} needs {missing[0]}, which the loader does not find")
         return settings
-    raise Unavailable(
-        f"{library} was built for another MPI: it links {others[0]}, and the program uses "
+    raise _other_mpi(library, others[0], mpi)
+
+
+def preloaded(name: str, env: Mapping[str, str], mpi: Mpi) -> Path:
+    """The file that the loader takes for a word of LD_PRELOAD, if it suits the program's MPI."""
+    if "/" in name and not Path(name).is_file():
+        raise Unavailable(f"LD_PRELOAD names {name}, which does not exist")
+    # The loader lists what it would load, and runs none of it.
+    listing = {**os.environ, **env, "LD_PRELOAD": name, "LD_TRACE_LOADED_OBJECTS": "1"}
+    linked = subprocess.run([sys.executable], env=listing, input="", capture_output=True, text=True)
+    if refusal := re.search(r"cannot be preloaded \((.*)\)", linked.stderr):
+        raise Unavailable(f"LD_PRELOAD names {name}, which the loader refuses: {refusal[1]}")
+    for needed, _ in _MPI_LINK.findall(linked.stdout):
+        if not mpi.library.resolve().name.startswith(needed):
+            raise _other_mpi(name, needed, mpi)
+    found = re.search(rf"^\s*{re.escape(name)} => (/\S+)", linked.stdout, re.M)
+    return Path(found[1] if found else name)
+
+
+def _other_mpi(library: str | Path, linked: str, mpi: Mpi) -> Unavailable:
+    return Unavailable(
+        f"{library} was built for another MPI: it links {linked}, and the program uses "
         f"{mpi.library} ({mpi.version}). Rebuild it with that MPI"
     )

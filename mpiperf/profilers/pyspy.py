@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..launch.library import Mpi
-from . import outputs
+from . import in_rank, outputs
 from .external import External
 from .interface import Command, Entry, NoProfile, Profile
 
@@ -23,14 +23,18 @@ class PySpy(External):
     def wrap(self, command: Command, mpi: Mpi, output: Path) -> Command:
         file = str(output / _FILES.replace("*", Command.RANK))
         record = (str(self.locate()), "record", "-f", "speedscope", "-o", file, *self.args, "--")
-        # It must be the interpreter's own parent.
-        return replace(command, prefix=(*command.prefix, *record))
+        # It must be the interpreter's own parent, and exits 0 however that ends.
+        hooks = (*command.hooks, f"{in_rank.__name__}:mark_until_exit")
+        return replace(command, prefix=(*command.prefix, *record), hooks=hooks)
 
     def find(self, path: Path) -> Iterable[Path]:
         found = outputs.matching(path, _FILES, rb"speedscope\.app/file-format")
         return [path] if found else []
 
     def read(self, output: Path) -> Profile:
+        for mark in sorted(output.glob(f"{in_rank.UNFINISHED}*")):
+            rank_name = mark.name.replace(in_rank.UNFINISHED, "rank ")
+            raise NoProfile(f"{rank_name} crashed as it shut down, and py-spy does not say how")
         files = outputs.ranked(output, _FILES, "py-spy")
         entries: list[Entry] = []
         for rank, file in files.items():

@@ -15,7 +15,7 @@ from ..launch.library import Mpi
 from . import cube, otf2, outputs
 from .external import SPARE_CHILDREN, Interposer
 from .interface import Command, NoProfile, Profile, Unavailable
-from .locate import ask, mentions
+from .locate import ask, links, mentions
 from .pmpi.build import PROFILER
 
 # Scalasca warns of a name without this prefix.
@@ -89,6 +89,11 @@ class ScoreP(Interposer):
         if self.uses_binding(bool(command.python)):
             return self._through_binding(command)
         if is_instrumented(command):
+            # The linker drops the user adapter's entry points from a program that calls none.
+            if command.regions and "adapter_user_mgmt" in links(command.program[0]):
+                command = command.with_preload(
+                    *(f for f in self._event_libraries() if "user_event" in f)
+                )
             return command
         command = command.with_preload(self.starter(mpi), *self._event_libraries())
         note = "Score-P was preloaded, so it saw MPI calls and regions, but no other function."

@@ -8,7 +8,7 @@ import pytest
 from harness import mpi_environments, need
 
 from mpiperf import Entry, Profile
-from mpiperf.profilers import counts
+from mpiperf.profilers import arms, counts
 from mpiperf.profilers.pmpi import forward
 
 PROGRAM = """
@@ -42,6 +42,11 @@ def test_each_fault_has_its_cause_and_no_number(cli, stand_ins):
         "unchecked": f"{good}, check_calls = false",
         "wrong-path": 'tool = "fpmpi", path = "nowhere/libfpmpi.so"',
         "wrong-preload": 'env = { LD_PRELOAD = "/nowhere/libtool.so" }',
+        "unknown-preload": 'env = { LD_PRELOAD = "libnosuchtool.so" }',
+        "text-preload": 'env = { LD_PRELOAD = "./program.py" }',
+        "other-preload": f'env = {{ LD_PRELOAD = "{stand_ins["openmpi"]}" }}',
+        "declared": f'output = "seen.txt", env = {{ LD_PRELOAD = "{stand_ins["mpich"]}", '
+        'FPMPI_FILENAME = "seen.txt" }',
         "no-library": 'tool = "fpmpi", path = "program.py"',
         "other-mpi": f'tool = "fpmpi", path = "{stand_ins["openmpi"]}"',
     }
@@ -59,12 +64,17 @@ def test_each_fault_has_its_cause_and_no_number(cli, stand_ins):
     assert rows["forwarded"]["status"] == "ok"
     assert forward.NOTE in rows["forwarded"]["warnings"]
     assert shown["mpi"]["MPI_Allreduce"]["calls"] == 50
+    assert rows["declared"]["status"] == "ok"
+    assert "MPI_Allreduce : 50" in next(cli.folder.glob("out/*/*/declared/seen.txt")).read_text()
     assert rows["unchecked"]["status"] == "unverified"
     assert [row["verdict"] for row in shown["advice"] if row["profiler"] == "unchecked"] != ["fits"]
     for name, (status, cause) in {
         "blind": ("invalid", "counted 0 of 50 MPI_Allreduce calls. It cannot see"),
         "wrong-path": ("unavailable", f"{cli.folder}/nowhere/libfpmpi.so, does not exist"),
         "wrong-preload": ("unavailable", "/nowhere/libtool.so"),
+        "unknown-preload": ("unavailable", "the loader refuses"),
+        "text-preload": ("unavailable", "the loader refuses"),
+        "other-preload": ("unavailable", "built for another MPI"),
         "no-library": ("unavailable", "not a shared library"),
         "other-mpi": ("unavailable", "built for another MPI"),
         "crash": ("failed", "SIGSEGV"),
@@ -93,6 +103,24 @@ def test_a_lone_run_is_never_taken_as_checked(cli, stand_ins):
     assert shown["checks"]["attached"] == "not checked"
     assert shown["profiles"][0]["status"] == "unverified"
     assert "saw no MPI communication" in said
+
+
+def test_py_spy_does_not_hide_a_crash_at_the_end(cli):
+    need(not arms.find_arm("py-spy", {}).why_unavailable(cli.mpi, True), "py-spy is not installed")
+    cli.write(
+        "program.py",
+        """
+        import ctypes
+        from mpi4py import MPI
+
+        sum(range(5_000_000))
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc.abort, None, None)
+        """,
+    )
+    done = cli("run", "-n", 1, "--profiler", "py-spy", "program.py", status=1)
+    assert "rank 0 crashed as it shut down" in done.stderr
+    assert not (cli.folder / "run.h5").exists()
 
 
 def saw(rounding=None, **calls):

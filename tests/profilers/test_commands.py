@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import ROOT
 
 from mpiperf import Command, InputError, NoProfile, Unavailable
 from mpiperf.launch import library
@@ -162,3 +163,18 @@ def test_the_shipped_comparison_accounts_for_every_tool(bare, tmp_path):
     for name in spec.profilers:
         assert f"# {name}\ncd " in printed or f"# {name} is unavailable: " in printed
     assert "# timers\ncd " in printed and "# mpi\ncd " in printed
+
+
+def test_the_documented_plug_in(cli, bare):
+    page = (ROOT / "docs" / "adding-a-profiler.md").read_text()
+    cli.write("site/my_package.py", page.split("```python\n")[1].split("```")[0])
+    cli.write("site/my_package-1.dist-info/METADATA", "Name: my-package\nVersion: 1\n")
+    points = "[mpiperf.profilers]\ntally = my_package:Tally\n"
+    cli.write("site/my_package-1.dist-info/entry_points.txt", points)
+    tally = bare("bin/tally", '#!/bin/sh\necho "$LINE" > "$1"; shift; exec "$@"\n')
+    env = {"PYTHONPATH": str(cli.folder / "site"), "PATH": f"{tally.parent}:{os.environ['PATH']}"}
+
+    run = ("run", "-n", 1, "--profiler", "tally", "--force", "true")
+    cli(*run, LINE="MPI_Bcast 7 0.5", **env)
+    assert cli.show("run.h5")["mpi"]["MPI_Bcast"]["calls"] == 7
+    assert "its reader raised ValueError" in cli(*run, status=1, LINE="garbled", **env).stderr
