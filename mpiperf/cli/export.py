@@ -24,6 +24,7 @@ def export(
 ) -> None:
     """Write results for another program, or an anonymous copy of them to share."""
     from ..report import exports, perfetto
+    from ..store import imported
     from ..store.results import load
     from ..store.share import write_copy
 
@@ -36,6 +37,10 @@ def export(
         raise InputError(f"{output} exists, and is never replaced: give -o a new name.")
     refuse_to_replace(output, force)
     results = load(*paths)
+    if kind != "csv" and (results.runs["method"] == imported.METHOD).any():
+        raise InputError(
+            f"--format {kind} needs mpiperf's runs: export a profiler's output as csv."
+        )
     notes = [f"Skipped {file}: {reason}." for file, reason in results.skipped]
 
     draft = output.with_name(f".{output.name}.draft")
