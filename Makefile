@@ -15,7 +15,7 @@ $(VENV)/.installed: pyproject.toml $(wildcard mpiperf/rank/*.[ch])
 
 demo: install
 	$(eval OUT := demo/$(shell date +%Y%m%d-%H%M%S))
-	$(BIN)/mpiperf study jobs/demo.toml -o $(OUT)
+	$(BIN)/mpiperf study jobs/demo.toml --oversubscribe -o $(OUT)
 	$(BIN)/mpiperf report $(OUT) -o $(OUT)/report.html
 
 test: install

@@ -54,7 +54,7 @@ def run(
     from ..study.single import run_once
     from ..study.spec import check_spec
 
-    rank, size = announced_rank() or (None, 1 if ranks is None else ranks)
+    rank, size = _own_rank() or (None, 1 if ranks is None else ranks)
     if ranks not in (None, size):
         raise InputError(f"-n {ranks} was given under a launcher of {size} ranks: leave -n out.")
     keys = _program(target, settings) | {
@@ -152,7 +152,7 @@ def study(
 
 
 def _conduct(planned: "Study", folder: Path, dry_run: bool, retry: bool, as_json: bool) -> None:
-    if announced_rank():
+    if _own_rank():
         raise InputError("a study launches its own jobs: start it without mpirun or srun.")
     if dry_run:
         from ..study.dry_run import describe
@@ -168,6 +168,11 @@ def _conduct(planned: "Study", folder: Path, dry_run: bool, retry: bool, as_json
         drive(planned, folder, tell, retry)
     if reasons := failures(present([folder], as_json), planned.spec.fail_above):
         raise RunError("; ".join(reasons) + ".")
+
+
+def _own_rank() -> tuple[int, int] | None:
+    """(rank, size) under a launcher. A shell from `srun --pty` has a rank's variables, and is none."""
+    return None if os.isatty(0) else announced_rank()
 
 
 def _program(target: list[str], settings: list[str] | None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -17,6 +18,8 @@ from . import sections
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_NUMBER = re.compile(r"$|(below |[-+−±<≥] ?)?\d")
+
 
 @dataclass(frozen=True)
 class Table:
@@ -30,6 +33,11 @@ class Table:
         """The headings, without those of empty columns."""
         headings = dict.fromkeys(heading for row in self.rows for heading in row)
         return [heading for heading in headings if any(row.get(heading) for row in self.rows)]
+
+    @property
+    def numeric_columns(self) -> set[str]:
+        """Those that are aligned to the right."""
+        return {h for h in self.columns if all(_NUMBER.match(r.get(h, "")) for r in self.rows)}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from .. import __version__
 from .document import Figure, Section
 from .figures import render
-from .words import is_number
 
 _MAX_ROWS = 400
 _MAX_FINDINGS = 20  # of each section
@@ -23,7 +22,6 @@ def page(document: Sequence[Section], title: str) -> str:
         sections=document,
         version=__version__,
         uri=_uri,
-        is_number=is_number,
         max_rows=_MAX_ROWS,
         max_findings=_MAX_FINDINGS,
     )

@@ -8,7 +8,6 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from .document import Section, Table
-from .words import is_number
 
 _MAX_ROWS = 40
 
@@ -39,10 +38,11 @@ def _table(table: Table) -> RichTable:
         caption_justify="left",
         box=box.SIMPLE_HEAD,
     )
-    columns = table.columns
-    for heading in columns:
-        numeric = all(is_number(row.get(heading, "")) for row in table.rows)
-        shown.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
+    columns, numeric = table.columns, table.numeric_columns
+    for name in columns:
+        shown.add_column(
+            Text(name), justify="right" if name in numeric else "left", overflow="fold"
+        )
     for row in table.rows[:_MAX_ROWS]:
         shown.add_row(*(Text(row.get(heading, "")) for heading in columns))
     return shown

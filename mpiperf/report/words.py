@@ -81,7 +81,3 @@ def case_labels(cases: Sequence[Mapping[str, Any]]) -> list[str]:
         f"#{studies.index(case['study']) + 1} {label}".strip()
         for case, label in zip(cases, labels, strict=True)
     ]
-
-
-def is_number(cell: str) -> bool:
-    return not cell or cell.lstrip("+-−±<≥ ")[:1].isdigit()

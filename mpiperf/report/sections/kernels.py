@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from ...models.cases import by_case, timing_runs
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ORDER = 30
-_SHOWN_CASES = 6
+_SHOWN_CASES = 4
+_DRAWN_CASES = 24
+_COLOURED_KERNELS = 7
 
 
 def build(results: Results) -> Section | None:
@@ -25,27 +28,34 @@ def build(results: Results) -> Section | None:
     if not found:
         return None
 
-    tables, figures, data = [], [], {}
-    labels = words.case_labels([case for case, _ in found])
-    for number, (label, (_, runs)) in enumerate(zip(labels[:_SHOWN_CASES], found, strict=False)):
-        kernels = results.kernels[results.kernels["run"].isin(runs["run"])]
-        table = _over_runs(kernels)
-        tables.append(Table(label, [_cells(row) for _, row in table.iterrows()]))
-        caption = f"Each kernel's share of the timed work, without nested kernels. {label}"
-        shown = table.nlargest(20, "share").sort_index()
-        figures.append(
-            Figure(f"kernels-{number}", caption, partial(_draw, shown), 1 + 0.25 * len(shown))
-        )
-        if len(found) == 1:
-            last = kernels[kernels["run"] == runs["run"].iloc[-1]]
-            data["kernels"] = last.drop(columns="run").set_index("kernel").to_dict("index")
+    labels = words.case_labels([case for case, _ in found])[:_DRAWN_CASES]
+    rows = [
+        results.kernels[results.kernels["run"].isin(runs["run"])]
+        for _, runs in found[:_DRAWN_CASES]
+    ]
+    by_case_label = list(zip(labels, map(_over_runs, rows), strict=True))
+    tables = [
+        Table(label, [_cells(row) for _, row in table.iterrows()])
+        for label, table in by_case_label[:_SHOWN_CASES]
+    ]
+
+    data = {}
+    if len(found) == 1:
+        last = rows[0][rows[0]["run"] == found[0][1]["run"].iloc[-1]]
+        data["kernels"] = last.drop(columns="run").set_index("kernel").to_dict("index")
+        shown = by_case_label[0][1].nlargest(20, "share").sort_index()
+        draw, bars = partial(_draw_one, shown), len(shown)
+    else:
+        draw, bars = partial(_draw_many, by_case_label), 2 + len(labels)
+    caption = "Each kernel's share of the timed work, without the kernels inside it."
+    figure = Figure("kernels", caption, draw, 1 + 0.25 * bars)
 
     notes = [
         "Calls and totals are of one run, summed over ranks. Imbalance is slowest rank / mean."
     ]
     if len(found) > _SHOWN_CASES:
-        notes.append(f"These are the first {_SHOWN_CASES} of {len(found)} cases.")
-    return Section("Time by kernel", tables=tables, figures=figures, notes=notes, data=data)
+        notes.append(f"The tables are of the first {_SHOWN_CASES} of {len(found)} cases.")
+    return Section("Time by kernel", tables=tables, figures=[figure], notes=notes, data=data)
 
 
 def _over_runs(kernels: pd.DataFrame) -> pd.DataFrame:
@@ -73,8 +83,23 @@ def _cells(row: pd.Series) -> dict[str, str]:
     }
 
 
-def _draw(table: pd.DataFrame, axes: "Axes") -> None:
+def _draw_one(table: pd.DataFrame, axes: "Axes") -> None:
     axes.barh(range(len(table)), table["share"])
     axes.set_yticks(range(len(table)), table["kernel"])
     axes.invert_yaxis()
     axes.set_xlabel("share of timed work (%)")
+
+
+def _draw_many(cases: list[tuple[str, pd.DataFrame]], axes: "Axes") -> None:
+    shares = pd.DataFrame([table.set_index("kernel")["share"] for _, table in cases]).fillna(0)
+    largest = shares.sum().nlargest(_COLOURED_KERNELS).index
+    parts = [(name, shares[name]) for name in shares if name in largest]
+    if len(parts) < shares.shape[1]:
+        parts.append(("others", shares.drop(columns=largest).sum(axis=1)))
+    left, bars = np.zeros(len(cases)), []
+    for _, share in parts:
+        bars.append(axes.barh(range(len(cases)), share, left=left, edgecolor="white"))
+        left += share.to_numpy()
+    axes.set_yticks(range(len(cases)), [label for label, _ in cases])
+    axes.set(xlabel="share of timed work (%)", xlim=(0, 100), ylim=(len(cases) - 0.5, -0.5))
+    axes.figure.legend(bars, [name for name, _ in parts], loc="outside upper center", ncols=4)
