@@ -1,0 +1,134 @@
+"""Distributed FFTs: each step's parts, and which part decides each comparison."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ...models import fft
+from ...store.results import Results
+from .. import words
+from ..document import Figure, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+ORDER = 26
+_NAMES = {part: part for part in fft.PARTS} | {"fft": "serial FFT", "pointwise": "pointwise work"}
+_MOST_FINDINGS, _MOST_BARS = 6, 48
+
+Row = Mapping[str, Any]
+
+
+def build(results: Results) -> Section | None:
+    split = fft.breakdown(results.runs, results.kernels)
+    if split.empty:
+        return None
+    cases = split.to_dict("records")
+    pairs = fft.comparisons(results.runs, results.kernels).to_dict("records")
+
+    labels = words.case_labels(cases)
+    tables = [Table("Parts of a step", list(map(_parts, labels, cases)))]
+    problems = _problem_labels(pairs)
+    varying = [k for k in fft.FACTORS if len({str(fft.variant(c).get(k)) for c in cases}) > 1]
+    named = [
+        pair | {side: _variant(pair[side], varying) for side in ("faster", "slower")}
+        for pair in pairs
+    ]
+    if pairs:
+        tables.append(Table("What decides each comparison", list(map(_pair, problems, named))))
+
+    draw = partial(_draw, labels[:_MOST_BARS], split[:_MOST_BARS])
+    caption = "Each variant's step, against the fastest on the same problem and layout."
+    notes = [
+        "Times are means over ranks and steps, ± 95% over blocks. Waiting is a barrier before each "
+        "exchange. Other is the interpreter and the timers."
+    ]
+    if pairs:
+        notes.append(
+            "In a comparison, each part's column is what it adds to the slower variant. Several "
+            "parts are named when the blocks cannot rank them. Each interval holds by itself, so "
+            "one in twenty equal pairs will seem to differ."
+        )
+    return Section(
+        "Distributed FFT",
+        _findings(problems, named),
+        tables,
+        [Figure("fft-parts", caption, draw, 1.2 + 0.22 * min(len(cases), _MOST_BARS))],
+        notes,
+        {"fft": {"parts": cases, "comparisons": pairs}},
+    )
+
+
+def _problem_labels(pairs: Sequence[Row]) -> list[str]:
+    return words.case_labels([{**pair, "case": repr(_layout(pair))} for pair in pairs])
+
+
+def _layout(case: Row) -> list[Any]:
+    keys = ("study", "params", "ranks", "nodes", "emulated_nodes", "threads", "binding")
+    return [case[key] for key in keys]
+
+
+def _variant(factors: Row, varying: Sequence[str]) -> str:
+    return "+".join(str(factors[name]) for name in varying if name in factors)
+
+
+def _parts(label: str, case: Row) -> dict[str, str]:
+    def cell(part: str) -> str:
+        seconds, error = case[f"{part}_s"], case[f"{part}_error_s"]
+        return words.plus_minus(words.seconds(seconds), words.seconds(error) if seconds else "")
+
+    return {"case": label, "step": cell("step"), **{_NAMES[p]: cell(p) for p in fft.PARTS}}
+
+
+def _pair(problem: str, pair: Row) -> dict[str, str]:
+    return {
+        "case": problem,
+        "faster": pair["faster"],
+        "slower": pair["slower"],
+        "by": _margin(pair),
+        **{_NAMES[part]: words.seconds(pair[f"{part}_s"], "+") for part in fft.PARTS[:-1]},
+        "decided by": _causes(pair) or "not resolved",
+    }
+
+
+def _margin(pair: Row) -> str:
+    return words.between(*(words.percent(pair[key]) for key in ("percent", "ci_low", "ci_high")))
+
+
+def _causes(pair: Row) -> str:
+    return " or ".join(_NAMES[part] for part in pair["decided_by"])
+
+
+def _findings(problems: Sequence[str], pairs: Sequence[Row]) -> list[str]:
+    """The resolved comparisons of the largest problem that has any."""
+    resolved = [(at, pair) for at, pair in zip(problems, pairs, strict=True) if pair["decided_by"]]
+    if not resolved:
+        return ["No two FFT variants are told apart: run more blocks."] if pairs else []
+    largest, _ = max(resolved, key=lambda found: (found[1]["points"], found[1]["ranks"]))
+    return [
+        f"{f'At {at}, a' if at else 'A'} step with {pair['slower']} takes {_margin(pair)} against "
+        f"{pair['faster']}; the largest cause is {_causes(pair)}."
+        for at, pair in resolved
+        if at == largest
+    ][:_MOST_FINDINGS]
+
+
+def _draw(labels: Sequence[str], split: pd.DataFrame, axes: "Axes") -> None:
+    problems = [repr(_layout(fft.problem(case))) for case in split.to_dict("records")]
+    split = split.assign(label=labels, problem=pd.factorize(pd.Series(problems))[0])
+    split = split.sort_values("problem", kind="stable")
+    fastest = split.groupby("problem")["step_s"].transform("min")
+    rows = np.arange(len(split)) + 0.6 * split["problem"]
+    left = 0 * fastest
+    for part, colour in zip(fft.PARTS, ("C0", "C1", "C2", "C3", "C5", "C7"), strict=True):
+        width = split[f"{part}_s"] / fastest
+        axes.barh(rows, width, left=left, color=colour, label=_NAMES[part])
+        left = left + width
+    axes.errorbar(left, rows, xerr=split["step_error_s"] / fastest, fmt="none", ecolor="black")
+    axes.set_yticks(rows, split["label"])
+    axes.invert_yaxis()
+    axes.set_xlabel("step / fastest variant's step")
+    axes.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))

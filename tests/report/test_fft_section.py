@@ -1,0 +1,76 @@
+"""The FFT model and its section, on planted parts."""
+
+import numpy as np
+import pytest
+from synthetic import forge
+
+import mpiperf
+from mpiperf.models import fft
+from mpiperf.report import figures
+from mpiperf.report.sections import fft as section
+
+REGIONS = ["step", "part:fft", "part:packing", "part:exchange", "part:waiting"]
+# Milliseconds of serial FFT, packing, exchange and waiting. Each step has 1 ms besides.
+PLANTED = {
+    ("2decomp", "fftw"): (10, 5, 3, 1),
+    ("ffte", "fftw"): (10, 1, 3, 1),
+    ("2decomp", "scipy"): (20, 5, 3, 1),
+    ("ffte", "scipy"): (20, 1, 3, 1),
+}
+
+
+def study(folder, planted, blocks=4, regions=REGIONS):
+    random = np.random.default_rng(0)
+    for case, ((algorithm, engine), parts) in enumerate(planted.items()):
+        for block in range(blocks):
+            seconds = 1e-3 * np.array(parts) * (1 + 0.02 * block) * random.normal(1, 0.005, 4)
+            times = np.tile([seconds.sum() + 1e-3, *seconds], (2, 3, 1))
+            params = {"n": 64, "fft": algorithm, "engine": engine}
+            meta = {"study": "s", "case": case, "block": block, "params": params}
+            forge(folder / f"{case}-{block}.h5", times, regions, **meta)
+    return mpiperf.load(folder)
+
+
+def test_each_comparison_names_its_planted_cause(tmp_path):
+    results = study(tmp_path, PLANTED)
+    parts = fft.breakdown(results.runs, results.kernels).iloc[0]
+    assert parts["packing_s"] == pytest.approx(5.15e-3, rel=0.01)
+    assert parts["other_s"] == pytest.approx(1e-3, rel=1e-4)
+
+    found = {
+        (tuple(pair.faster.values()), tuple(pair.slower.values())): pair.decided_by
+        for pair in fft.comparisons(results.runs, results.kernels).itertuples()
+    }
+    assert found == {
+        (("ffte", "fftw"), ("2decomp", "fftw")): ["packing"],
+        (("ffte", "scipy"), ("2decomp", "scipy")): ["packing"],
+        (("ffte", "fftw"), ("ffte", "scipy")): ["fft"],
+        (("2decomp", "fftw"), ("2decomp", "scipy")): ["fft"],
+        (("2decomp", "fftw"), ("ffte", "scipy")): ["fft"],
+        (("ffte", "fftw"), ("2decomp", "scipy")): ["fft"],
+    }
+    built = section.build(results)
+    assert any(
+        "ffte+scipy" in line and "against 2decomp+fftw; the largest cause is serial FFT" in line
+        for line in built.findings
+    )
+    assert b"packing" in figures.render(built.figures[0], "svg")
+
+
+@pytest.mark.parametrize(
+    ("rival", "blocks", "causes"),
+    [
+        ((10, 5, 3, 1), 4, set()),
+        ((20, 5, 3, 1), 1, set()),
+        ((10, 7, 5, 1), 4, {"packing", "exchange"}),
+    ],
+)
+def test_no_more_is_claimed_than_the_blocks_show(tmp_path, rival, blocks, causes):
+    results = study(tmp_path, {("slab", "fftw"): (10, 5, 3, 1), ("ffte", "fftw"): rival}, blocks)
+    (decided_by,) = fft.comparisons(results.runs, results.kernels)["decided_by"]
+    assert set(decided_by) == causes
+    assert ("run more blocks" in section.build(results).findings[0]) == (not causes)
+
+
+def test_runs_without_a_breakdown_have_no_section(tmp_path):
+    assert section.build(study(tmp_path, PLANTED, 1, list("abcde"))) is None
