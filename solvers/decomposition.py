@@ -104,12 +104,6 @@ class Transpose:
             flats[self.comm.rank] = own
         return [(b, flat.reshape(extent(b))) for b, flat in zip(self.boxes(), flats, strict=True)]
 
-    def pack(self, source: Any, send: Any) -> Action:
-        return _copies([(piece, source[box]) for box, piece in self.pieces(send)])
-
-    def unpack(self, received: Any, target: Any) -> Action:
-        return _copies([(target[box], piece) for box, piece in self.reverse.pieces(received)])
-
     def exchange(
         self, send: Any, received: Any, keep_own: bool = False, gaps: bool = False
     ) -> Action:

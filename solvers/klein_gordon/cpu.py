@@ -16,6 +16,7 @@ from ..fft.options import ALGORITHMS, Options
 from ..fft.team import Team
 from ..fft.variants import build
 from .loops import pointwise
+from .operations import operations
 from .parameters import candidates
 from .scheme import KleinGordon
 
@@ -39,7 +40,9 @@ def setup(context: Context) -> Solver:
 def _solver(context: Context, options: Options, breakdown: bool = False) -> Solver:
     fft = build(context.comm, options, Team(context.threads, breakdown), context.tuning)
     state = KleinGordon(context.comm, fft, context.params["dt"])
-    return Solver(fft.step(*pointwise(state)), state.check, state.reset)
+    kernels = fft.step(*pointwise(state))
+    counts = operations([name for name, _ in kernels], options, context.comm.size)
+    return Solver(kernels, state.check, state.reset, tables=lambda: {"operations": counts})
 
 
 def _fastest(runners: list[Options], seconds: dict[str, float]) -> Options:

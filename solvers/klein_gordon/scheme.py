@@ -24,6 +24,8 @@ from ..fft.transform import Tile, Transform, chunks, within
 # u at the points (x, y, z), which are arrays that broadcast together.
 Level = Callable[[Any, Any, Any], Any]
 
+_NEGLIGIBLE = 1e-25
+
 
 def wavenumbers(n: int, length: float) -> np.ndarray:
     k = np.fft.fftfreq(n, 1 / n) / length
@@ -102,10 +104,12 @@ class KleinGordon:
 
     def check(self) -> dict[str, float]:
         answers = self.measure()
-        drift = answers["energy"] / self.initial_energy - 1
-        if not abs(drift) <= self.drift_limit:
+        first, last = self.initial_energy, answers["energy"]
+        # On a grid that misses the Gaussian altogether, the energy underflows.
+        if not abs(last - first) <= self.drift_limit * abs(first) + _NEGLIGIBLE:
             raise ArithmeticError(
-                f"the energy drifted by {drift:.2g}; the limit is {self.drift_limit:.2g}"
+                f"the energy drifted by {last - first:.2g} from {first:.9g}; "
+                f"the limit is {self.drift_limit:.2g} of that"
             )
         return answers
 
