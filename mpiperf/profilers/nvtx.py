@@ -2,10 +2,10 @@
 
 NVTX only passes names to whatever tool is listening. Give the tool as a prefix:
 
-    [profiler.nsys]
+    [profiler.ncu]
     tool = "nvtx"
-    prefix = ["nsys", "profile", "-o", "{output}/nsys-{rank}"]
-    output = "*.nsys-rep"
+    prefix = ["ncu", "--nvtx", "--nvtx-include", "solve/", "-o", "{output}/ncu-{rank}"]
+    output = "*.ncu-rep"
 """
 
 import json

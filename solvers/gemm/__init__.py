@@ -85,7 +85,7 @@ def _plan(given: Mapping[str, Any], ranks: int) -> Plan:
         "kernel": _kernels(given["kernel"]),
         "device": device_name(given["device"], DEVICES),
     }
-    call_counts(params["calls"])
+    params["calls"] = params["calls"] if call_counts(params["calls"]) else "auto"
     on_cpu, on_gpu = sizes(params, "cpu"), sizes(params, "gpu")
     products = {"cpu": on_cpu, "gpu": on_gpu, "all": on_cpu + on_gpu}[params["device"]]
     # The check holds one matrix in long doubles.

@@ -1,5 +1,6 @@
 // The GPU's fused loops. Macros: NX, NY and NZ; and for fft = fused, which needs powers of two,
-// X_LINES, Y_LINES and Z_LINES, the lines that a block transforms.
+// X_LINES, the lines that a block transforms along x, and X_BLOCKS, the blocks that should fit on a
+// multiprocessor, and the like for y and z.
 
 constexpr int HALF = NZ / 2 + 1;
 
@@ -36,6 +37,8 @@ KERNEL update(Index items, const Complex *work, Complex *v, Complex *dv, const d
 
 #ifdef X_LINES
 
+constexpr int TOGETHER = 4;
+
 // The transform along x, the update and the inverse: six passes over memory, in place of nine.
 KERNEL __launch_bounds__(NX / 8 * X_LINES, X_BLOCKS)
     update_lines(const Complex *__restrict__ roots, Complex *__restrict__ work,
@@ -52,16 +55,16 @@ KERNEL __launch_bounds__(NX / 8 * X_LINES, X_BLOCKS)
     for (int j = 0; j < 8; j++) f[j] = work[line.point(j) * columns + column];
     fft<NX, FORWARD>(f, line.t, line.scratch, roots);
 #pragma unroll
-    for (int first = 0; first < 8; first += X_TOGETHER) {
+    for (int first = 0; first < 8; first += TOGETHER) {
         // Loads come in groups, ahead of the stores that the compiler dare not move them past.
-        Complex level[X_TOGETHER], change[X_TOGETHER];
+        Complex level[TOGETHER], change[TOGETHER];
 #pragma unroll
-        for (int i = 0; i < X_TOGETHER; i++) {
+        for (int i = 0; i < TOGETHER; i++) {
             level[i] = v[line.point(first + i) * columns + column];
             change[i] = dv[line.point(first + i) * columns + column];
         }
 #pragma unroll
-        for (int i = 0; i < X_TOGETHER; i++) {
+        for (int i = 0; i < TOGETHER; i++) {
             int point = line.point(first + i);
             advance(level[i], change[i], f[first + i], kx2[point] + w_yz[column], per_dt2);
             f[first + i] = level[i];

@@ -11,7 +11,7 @@ from typing import Any
 
 from mpiperf import Context, InputError, Solver
 
-from ..decomposition import Action, Shape, Transpose, block, extent
+from ..decomposition import Action, Shape, Transpose, block, extent, in_turn
 from ..device import FORWARD, INVERSE, LONGEST_LINE, Gpu, LineFft
 from ..fft.transform import Kernel, WholeArrays
 from .scheme import KleinGordon
@@ -21,8 +21,8 @@ _SOURCE = Path(__file__).with_suffix(".cu")
 _GRIDS, _EXCHANGE_GRIDS = 7, 2
 
 # For each fused kernel: the most lines in a block, and the threads for each multiprocessor.
-TUNING = {"X": (8, 512), "Y": (8, 1024), "Z": (4, 768)}
-TOGETHER = 4
+# These were the fastest of nine sets on an H200. With more threads, registers spill.
+_TUNING = {"X": (16, 512), "Y": (8, 1024), "Z": (2, 640)}
 
 
 def _stay() -> None:
@@ -68,16 +68,12 @@ class Slabs(WholeArrays):
 
 
 class FusedSlabs(Slabs):
-    """Between steps, `half_done` holds u transformed along z alone."""
-
-    def __init__(self, gpu: Gpu, comm: Any, shape: Shape) -> None:
-        super().__init__(gpu, comm, shape)
-        self._along_z = gpu.plan("D2Z", shape[2:], self.field.size // shape[2]).fft
+    """Between steps, u is not in `field`: `half_done` holds the spectra of its planes."""
 
     def spectrum_to_field(self) -> None:
         super().spectrum_to_field()
-        self._along_z(self.field, self.half_done, FORWARD)
-        self.half_done *= 1 / self.shape[2]
+        self.forward_planes()
+        self.half_done *= 1 / (self.shape[1] * self.shape[2])
 
 
 def setup(context: Context, shape: Shape) -> Solver:
@@ -98,7 +94,7 @@ def setup(context: Context, shape: Shape) -> Solver:
 
     fft = (FusedSlabs if fused else Slabs)(gpu, comm, shape)
     state = KleinGordon(comm, fft, params["dt"], gpu.xp)
-    kernels = (fused_kernels if fused else _slab_kernels)(gpu, fft, state)
+    kernels = (_fused_kernels if fused else _slab_kernels)(gpu, fft, state)
 
     # A kernel is loaded by its first launch, which no step should pay for.
     for _, kernel in kernels:
@@ -131,20 +127,23 @@ def _slab_kernels(gpu: Gpu, fft: Slabs, state: KleinGordon) -> list[Kernel]:
     ]
 
 
-def fused_kernels(gpu: Gpu, fft: Slabs, state: KleinGordon) -> list[Kernel]:
-    macros, axes = {"X_TOGETHER": TOGETHER}, []
-    for (axis, (most, threads)), points in zip(TUNING.items(), fft.shape, strict=True):
+def _fused_kernels(gpu: Gpu, fft: Slabs, state: KleinGordon) -> list[Kernel]:
+    macros, axes = dict[str, int](), []
+    for (axis, (most, threads)), points in zip(_TUNING.items(), fft.shape, strict=True):
         axes.append(line := LineFft(gpu, points, most))
         blocks = min(16, max(1, threads // line.threads))
         macros |= {f"N{axis}": points, f"{axis}_LINES": line.lines, f"{axis}_BLOCKS": blocks}
     module, (x, y, z), work = gpu.compile(_SOURCE, **macros), axes, fft.half_done
     columns, pairs = work.size // y.points, fft.field.size // z.points // 2
     update = x.launcher(module, "update_lines", fft.columns)
+    planes = [
+        partial(y.launcher(module, "inverse_y", columns), y.roots, work, columns),
+        partial(z.launcher(module, "cube_lines", pairs), z.roots, work, pairs),
+        partial(y.launcher(module, "forward_y", columns), y.roots, work, columns),
+    ]
     return [
-        ("cube_lines", partial(z.launcher(module, "cube_lines", pairs), z.roots, work, pairs)),
-        ("fft_y", partial(y.launcher(module, "forward_y", columns), y.roots, work, columns)),
+        ("cube_planes", in_turn(planes)),
         ("transpose", fft.transpose),
         ("update_lines", partial(update, x.roots, *_update_arguments(fft, state))),
         ("transpose_back", fft.transpose_back),
-        ("ifft_y", partial(y.launcher(module, "inverse_y", columns), y.roots, work, columns)),
     ]
