@@ -11,7 +11,8 @@ from . import layout
 from .cases import Grid, case_name, configure
 from .model import Model
 
-_STATE_ARRAYS = 8
+_STATE_ARRAYS = 5  # four for RK4, and the Bessel tables
+_TRANSPOSE_ARRAYS = 3
 _COMPLEX_BYTES = 16
 
 # None leaves the value to the case.
@@ -52,7 +53,8 @@ def _plan(params: Mapping[str, Any], ranks: int) -> Plan:
     planned |= {"case": case_name(params["case"]), "device": device}
     planned.setdefault("steps", case.steps or round(case.duration / dt))
     points = math.prod(case.grid)
-    return Plan(planned, _STATE_ARRAYS * _COMPLEX_BYTES * points, points)
+    arrays = _STATE_ARRAYS + _TRANSPOSE_ARRAYS * (ranks > 1)
+    return Plan(planned, arrays * _COMPLEX_BYTES * points, points)
 
 
 def _setup(context: Context) -> Solver:

@@ -109,9 +109,17 @@ def test_cyclone_converges_at_another_ky(cli):
 
 
 @pytest.mark.thorough
-def test_an_overhead_study_reports_the_kernels(each_mpi):
+def test_an_overhead_study_reports_the_kernels(cli):
     options = ("-n", 1, "--profilers", "timers", "--blocks", 2, "--set", "steps=35")
-    each_mpi("overhead", *options, "--set", "energies=2", "-o", "study", "gyro")
-    shown = each_mpi.show("study")
+    cli("overhead", *options, "--set", "energies=2", "-o", "study", "gyro")
+    shown = cli.show("study")
     assert shown["overhead"][0]["status"] == "ok"
     assert set(shown["kernels"]) == NAMES
+
+
+@pytest.mark.thorough
+def test_each_mpi_gives_one_rank_s_answer_on_both_communicators(each_mpi):
+    settings = ("modes=3", "radii=9", "energies=3", "pitches=3", "steps=3")
+    split = run(each_mpi, *settings, "layout=2x2", ranks=4)["results"]
+    (each_mpi.folder / "run.h5").unlink()
+    assert split == pytest.approx(run(each_mpi, *settings, ranks=1)["results"], rel=1e-12)
