@@ -7,7 +7,18 @@ from harness import ROOT
 import mpiperf
 
 LAYERS = [
-    *("__version__", "errors", "keys", "apps", "rank", "launch", "profilers", "store", "models"),
+    *(
+        "__version__",
+        "errors",
+        "keys",
+        "apps",
+        "chains",
+        "rank",
+        "launch",
+        "profilers",
+        "store",
+        "models",
+    ),
     *("study", "report", "analysis", "cli", "__main__", "__init__"),
 ]
 

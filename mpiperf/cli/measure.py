@@ -171,7 +171,7 @@ def _conduct(planned: "Study", folder: Path, dry_run: bool, retry: bool, as_json
 
 
 def _own_rank() -> tuple[int, int] | None:
-    """(rank, size) under a launcher. A shell from `srun --pty` has a rank's variables, and is none."""
+    """(rank, size) under a launcher. A shell from `srun --pty` has the variables, but is none."""
     return None if os.isatty(0) else announced_rank()
 
 

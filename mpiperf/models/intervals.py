@@ -78,7 +78,13 @@ def blocks_to_resolve(values: ArrayLike) -> float:
     """About how many blocks would part the mean from zero, if it is what it seems."""
     sample = np.asarray(values, float)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.ceil((_t(len(sample)) * sample.std(ddof=1) / sample.mean()) ** 2))
+        relative = sample.std(ddof=1) / abs(sample.mean())
+    if not relative < 1e3:
+        return math.inf
+    blocks = max(len(sample) + 1, math.floor((1.96 * relative) ** 2))
+    while _t(blocks) * relative > math.sqrt(blocks):
+        blocks += 1
+    return blocks
 
 
 def is_skewed(values: ArrayLike) -> bool:

@@ -133,18 +133,27 @@ def _over_steps(times: h5py.Dataset, info: np.ndarray) -> tuple[dict[str, Any], 
     }
 
 
+def stepping_times(times: h5py.Dataset, first_loop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slowest rank's time by step and kernel, and the mean step's by rank and kernel.
+
+    The mean leaves out step 0, in which ranks wait for each other's start-up.
+    """
+    steps = int(first_loop.sum())
+    slowest, means = np.zeros((steps, times.shape[2])), []
+    for slab in slabs(times):
+        slowest = np.maximum(slowest, slab[:, :steps].max(axis=0))
+        means.append(slab[:, int(steps > 1) : steps].mean(axis=1))
+    return slowest, np.concatenate(means)
+
+
 def _over_kernels(group: h5py.Group, first_loop: np.ndarray | None) -> Columns:
     names, totals = columns(group["names"]), group["totals"][()]
     step_s = mean_step_s = np.full(len(names["name"]), np.nan)
+    by_rank = totals["time_s"]
     if first_loop is not None:
-        times = group["time_s"]
-        slowest, summed = np.zeros(times.shape[1:]), np.zeros(times.shape[1:])
-        for slab in slabs(times):
-            slowest = np.maximum(slowest, slab.max(axis=0))
-            summed += slab.sum(axis=0)
-        step_s = np.median(slowest[first_loop], axis=0)
-        after_start_up = summed[first_loop][1:] if first_loop.sum() > 1 else summed[first_loop]
-        mean_step_s = after_start_up.mean(axis=0) / len(totals)
+        slowest, stepped = stepping_times(group["time_s"], first_loop)
+        step_s, mean_step_s = np.median(slowest, axis=0), stepped.mean(axis=0)
+        by_rank = np.where(stepped.any(axis=0), stepped, by_rank)
     return {
         "kernel": names["name"],
         "parent": names["parent"],
@@ -153,7 +162,7 @@ def _over_kernels(group: h5py.Group, first_loop: np.ndarray | None) -> Columns:
         "self_s": totals["self_s"].sum(axis=0),
         "min_s": totals["time_s"].min(axis=0),
         "max_s": totals["time_s"].max(axis=0),
-        "imbalance": totals["time_s"].max(axis=0) / totals["time_s"].mean(axis=0).clip(1e-15),
+        "imbalance": by_rank.max(axis=0) / by_rank.mean(axis=0).clip(1e-15),
         "step_s": step_s,
         "mean_step_s": mean_step_s,
     }

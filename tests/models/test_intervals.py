@@ -7,6 +7,7 @@ from scipy import stats
 from mpiperf.models.intervals import (
     PILOT_BLOCKS,
     blocks_for_precision,
+    blocks_to_resolve,
     is_skewed,
     mean_interval,
     percent_interval,
@@ -64,6 +65,12 @@ def test_the_plain_interval_is_students():
         tuple(stats.ttest_1samp(sample, 0).confidence_interval())
     )
     assert np.isnan(mean_interval([1.0]).low)
+
+
+def test_the_blocks_to_resolve_a_mean_use_their_own_degrees_of_freedom():
+    # The deviation is √2 means, and t·√2 ≤ √n first holds at n = 11.
+    assert blocks_to_resolve([0.0, 2.0]) == 11
+    assert blocks_to_resolve([-1.0, 1.0]) == np.inf
 
 
 def test_skew_is_warned_of_often_when_present_and_rarely_when_not():

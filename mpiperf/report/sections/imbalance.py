@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...models.cases import timing_runs
-from ...store.read import open_run, slabs
+from ...store.read import open_run, slabs, stepping_times
 from ...store.results import Results
 from .. import words
 from ..document import Figure, Section
@@ -38,8 +38,9 @@ def build(results: Results) -> Section | None:
         )
     ]
     kernels = results.kernels[results.kernels["run"] == run["run"]].reset_index()
+    kernels = kernels[kernels["mean_step_s"] > 0]
     if len(kernels) and run["ranks"] > 1:
-        shown = kernels.nlargest(_KERNELS, "self_s").sort_index()
+        shown = kernels.nlargest(_KERNELS, "mean_step_s").sort_index()
         caption = "Each rank's time in each kernel, over the mean of all ranks, in the same run."
         draw = partial(_draw_ranks, path, shown["kernel"].to_dict())
         figures.append(Figure("ranks", caption, draw, 1.3 + 0.22 * len(shown)))
@@ -67,7 +68,8 @@ def _draw_steps(path: Path, axes: "Axes") -> None:
 
 def _draw_ranks(path: Path, kernels: dict[int, str], axes: "Axes") -> None:
     with open_run(path) as file:
-        times = file["kernels/totals"]["self_s"][:, list(kernels)]
+        first_loop = file["steps/info"]["loop"] == 0
+        times = stepping_times(file["kernels/time_s"], first_loop)[1][:, list(kernels)]
     relative = times / times.mean(axis=0).clip(1e-15)
     merged = np.maximum.reduceat(relative, _edges(len(times), _RANK_BINS))
     reach = max(0.25, abs(merged - 1).max())  # a narrow scale would make noise look like imbalance

@@ -1,7 +1,7 @@
 """Time by kernel, from the region timers."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -96,7 +96,8 @@ def _draw_many(cases: list[tuple[str, pd.DataFrame]], axes: "Axes") -> None:
     parts = [(name, shares[name]) for name in shares if name in largest]
     if len(parts) < shares.shape[1]:
         parts.append(("others", shares.drop(columns=largest).sum(axis=1)))
-    left, bars = np.zeros(len(cases)), []
+    left = np.zeros(len(cases))
+    bars: list[Any] = []
     for _, share in parts:
         bars.append(axes.barh(range(len(cases)), share, left=left, edgecolor="white"))
         left += share.to_numpy()
