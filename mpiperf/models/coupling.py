@@ -20,6 +20,7 @@ from .observed import Observed, size_of
 
 MODELS = ("coupling", "scaled_summation", "summation", "counts")
 _DONORS = 2
+_MAX_TRIALS = 12
 # How far apart two cases lie, in doublings of the size on a rank.
 _PER_RANK_DOUBLING = 4.0
 _OTHER_CHOICE = 8.0
@@ -139,8 +140,9 @@ def _by_length(blind: Observed, training: Sequence[Observed]) -> dict[int, float
 def length_for(training: Sequence[Observed]) -> int:
     """The chain length with which these cases best predict each other."""
     lengths = sorted({length for case in training for length in case.lengths})
-    predicted = {id(case): _by_length(case.blind(), kin(case, training)) for case in training}
-    return best_length(lengths, training, lambda case: predicted[id(case)])
+    tried = training[:: math.ceil(len(training) / _MAX_TRIALS)]
+    predicted = {id(case): _by_length(case.blind(), kin(case, training)) for case in tried}
+    return best_length(lengths, tried, lambda case: predicted[id(case)])
 
 
 def best_length(

@@ -107,7 +107,7 @@ def _with_loops(case: Observed, timed: Results) -> Observed:
         slowest = times["time_s"].to_numpy(float).reshape(case.ranks, -1).max(axis=0)
         steady_s = steady_times(times["loop"].to_numpy()[: len(slowest)], slowest)
         step_s, *pass_s = steady_s / loops["passes"].to_numpy()
-        looped = dict(zip(chains[1:], pass_s, strict=True)) if len(order) > 1 else {order: step_s}
+        looped = dict(zip(chains[1:], pass_s, strict=True))
         samples.append(replace(sample, step_s=step_s, loops=looped))
 
         overflowed |= {chains[loop] for loop in times.loc[~times["finite"], "loop"]}

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,7 @@ class Observed:
     def nodes(self) -> int:
         return -(-self.ranks // self.ranks_per_node)
 
-    @property
+    @cached_property
     def facts(self) -> dict[str, Any]:
         """The parameters and the setting. The number of steps does not change a step."""
         facts = {**self.setting, **self.params}
@@ -137,6 +137,7 @@ def geometric_mean(values: Iterable[float]) -> float:
     return math.exp(sum(logs) / len(logs)) if logs else math.nan
 
 
+@lru_cache(4096, typed=True)
 def size_of(value: object) -> float:
     """A parameter's place on a logarithmic axis: 64, "1e6" or "16x16x8". NaN if it has none."""
     try:

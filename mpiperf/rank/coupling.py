@@ -14,7 +14,7 @@ import numpy as np
 from mpi4py import MPI
 
 from ..apps import Solver
-from ..chains import DEFAULT_LENGTHS, circular_from, refuse_circular, window
+from ..chains import CIRCULAR, DEFAULT_LENGTHS, circular_from, refuse_circular, window
 from ..errors import InputError
 from . import _marks
 from .footprint import touched_bytes
@@ -46,6 +46,11 @@ def measure(recorder: Recorder, solver: Solver, options: Mapping[str, Any]) -> N
     began = time.monotonic()
     MPI.Pcontrol(0)  # these calls are no part of the run's own profile
     labels = _labels(solver.kernels)
+    if circular_from(labels) == 1:
+        raise InputError(
+            f"coupling {CIRCULAR} for a step of one kernel, which looped alone is the step. "
+            "Split the kernel, or leave [coupling] out."
+        )
     lengths = options["lengths"] or [n for n in DEFAULT_LENGTHS if n < circular_from(labels)]
     for length in lengths:
         refuse_circular(length, labels)

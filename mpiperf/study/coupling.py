@@ -93,4 +93,4 @@ def for_pilot(case: "Case") -> "Case":
 def refuse_if_circular(failure: str) -> None:
     """Only a rank knows the app's kernels, but the fault is the study file's."""
     if CIRCULAR in failure and (reason := failure.partition("refused the case: ")[2]):
-        raise InputError(f"coupling.lengths: {reason} Then give -o a new folder.")
+        raise InputError(f"{reason} Then give -o a new folder.")
