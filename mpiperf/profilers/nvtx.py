@@ -51,8 +51,8 @@ def attach(output: Path, rank: int) -> Iterator[Listener]:
         from nvtx import pop_range as pop
         from nvtx import push_range as push
     else:
-        from cupy.cuda.nvtx import RangePop as pop  # type: ignore[no-redef]
-        from cupy.cuda.nvtx import RangePush as push  # type: ignore[no-redef]
+        from cupy.cuda.nvtx import RangePop as pop
+        from cupy.cuda.nvtx import RangePush as push
     counts: Counter[str] = Counter()
 
     def leave(name: str) -> None:

@@ -70,7 +70,7 @@ class CpuProducts:
 def _tiled(a: np.ndarray, b: np.ndarray, c: np.ndarray, packs: np.ndarray) -> None:
     """Each thread takes some rows of C, and copies each tile of B to its own pack."""
     (m, k), n, threads = a.shape, b.shape[1], len(packs)
-    for thread in numba.prange(threads):  # type: ignore[attr-defined]
+    for thread in numba.prange(threads):
         first, last, pack = thread * m // threads, (thread + 1) * m // threads, packs[thread]
         for i in range(first, last):
             for j in range(n):

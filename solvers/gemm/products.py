@@ -70,7 +70,7 @@ class Reference:
     """A·B·x for a random x, in long doubles. C·x then weighs every entry of C, in N² operations."""
 
     def __init__(self, a: np.ndarray, b: np.ndarray) -> None:
-        self._x = np.random.default_rng(1).standard_normal(b.shape[1]).astype(np.longdouble)
+        self._x = np.asarray(np.random.default_rng(1).standard_normal(b.shape[1]), np.longdouble)
         self._right = _apply(a, _apply(b, self._x))
 
     def error(self, c: np.ndarray) -> float:

@@ -125,7 +125,7 @@ def _cpu_caches() -> tuple[dict[str, float], int]:
                 found.setdefault(f"L{level}", set()).add((cpus, 1024 * int(size)))
 
     node = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
-    neighbours = node.allgather(found)  # type: ignore[attr-defined]
+    neighbours = node.allgather(found)
     node.Free()
     users = Counter(
         (level, cache) for rank in neighbours for level in rank for cache in rank[level]

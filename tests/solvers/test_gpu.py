@@ -85,3 +85,22 @@ def test_no_gpu_and_a_grid_too_big_for_it_are_errors(cli, on):
     assert "GB free" in run_app(on(cli), "klein-gordon", status=2, device="gpu", n=n)
     cli.env |= {"SIMULATED_GPUS": "0", "CUDA_VISIBLE_DEVICES": ""}
     assert "CUDA finds no GPU" in run_app(cli, "klein-gordon", status=2, device="gpu")
+
+
+@pytest.mark.gpu
+def test_kernels_looped_for_coupling_add_up_to_the_step(cli):
+    real(cli).write(
+        "study.toml",
+        """
+        app = "klein-gordon"
+        blocks = 1
+        probe = false
+        params = { device = "gpu", fft = "slab", n = [256, 320], steps = 20 }
+        coupling = { rounds = 2, lengths = [2], held_out = { n = 320 } }
+        """,
+    )
+    cli("study", "study.toml", "-o", "study")
+    held = cli.show("study")["coupling"][1]
+    print(held)
+    # Launch times would be a tenth of it. The margin is for a GPU that others are using.
+    assert 0.4 < held["coupling_s"] / held["measured_s"] < 2.5
