@@ -30,7 +30,7 @@ def _seconds(value: Any) -> int:
 
 def _one_line(text: str) -> str:
     if not text.isprintable():
-        raise ValueError("give one line of text")
+        raise ValueError("give one line, with no tab, no-break space or invisible character")
     return text.strip()
 
 

@@ -9,8 +9,9 @@ from ..models import machine
 from ..models.layouts import Point, Series
 from ..store.results import Results
 from . import words
+from .document import Section
 
-LAYOUT_KEYS = ("case", "params", *machine.LAYOUT[1:])
+LAYOUT_KEYS = ("target", "case", "params", *machine.LAYOUT)
 
 
 def layout_name(point: Point, series: Series) -> str:
@@ -45,6 +46,17 @@ def kind(series: Series) -> str:
 
 def identity(point: Point) -> dict[str, Any]:
     return {key: point.case[key] for key in LAYOUT_KEYS}
+
+
+def as_table(section: Section | None) -> pd.DataFrame:
+    """A section's JSON with a row for each case. A fit that has no cases keeps a row of its own."""
+    (groups,) = section.data.values() if section else ([],)
+    rows = [
+        {key: value for key, value in (group | case).items() if key != "cases"}
+        for group in groups
+        for case in group["cases"] or [{}]
+    ]
+    return pd.DataFrame(rows)
 
 
 class Evidence:

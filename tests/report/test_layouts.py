@@ -7,7 +7,7 @@ from synthetic import forge
 
 import mpiperf
 from mpiperf.launch.layout import cores_here
-from mpiperf.report import document, figures
+from mpiperf.report import document, figures, sweeps
 from mpiperf.report.sections import layouts
 
 
@@ -37,6 +37,8 @@ def test_the_fastest_and_the_cheapest_are_told_apart_despite_drift(tmp_path):
     assert found["cases"][2]["node_s"] == pytest.approx(4 * found["cases"][2]["time_s"])
     for claim in ("4 × 1 is fastest", "1 × 4 is cheapest", "exchange adds the most"):
         assert claim in section.findings[0]
+    table = sweeps.as_table(section)
+    assert list(table.query("case == fastest")["nodes"]) == [4] and sweeps.as_table(None).empty
     assert b"<svg" in figures.render(section.figures[0], "svg")
 
 
