@@ -6,6 +6,7 @@ import pandas as pd
 
 from .models import cases as _cases
 from .models import compare as _compare
+from .models import fft as _fft
 from .models import from_runs as _from_runs
 from .models import overhead as _overhead
 from .models import prediction as _prediction
@@ -14,7 +15,16 @@ from .report.prediction import section as _section
 from .report.sections import coupling as _coupling
 from .store.results import Results
 
-__all__ = ["cases", "compare", "coupling", "held_out", "overhead", "predict"]
+__all__ = [
+    "cases",
+    "compare",
+    "coupling",
+    "fft_comparisons",
+    "fft_parts",
+    "held_out",
+    "overhead",
+    "predict",
+]
 
 
 def cases(results: Results) -> pd.DataFrame:
@@ -40,6 +50,16 @@ def coupling(results: Results) -> pd.DataFrame:
 def held_out(results: Results) -> pd.DataFrame:
     """Each case's step as measured, and as each model predicts it from its lone kernels."""
     return _coupling.table(results, "coupling")
+
+
+def fft_parts(results: Results) -> pd.DataFrame:
+    """Each case's step in parts. docs/klein-gordon.md describes this and the next."""
+    return _fft.breakdown(results.runs, results.kernels)
+
+
+def fft_comparisons(results: Results) -> pd.DataFrame:
+    """Each two FFT variants of one problem, and the part that decides between them."""
+    return _fft.comparisons(results.runs, results.kernels)
 
 
 def predict(
