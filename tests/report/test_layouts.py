@@ -87,6 +87,7 @@ def test_a_real_sweep_is_explained(cli):
     assert len(said) == 2 and all("emulated nodes of one host" in text for text in said)
 
 
+@pytest.mark.thorough
 def test_copies_each_solve_the_whole_problem(cli):
     cli.write(
         "own.py",

@@ -134,6 +134,7 @@ def test_a_block_is_begun_only_if_it_should_end_in_time(monkeypatch):
         limit.check(2900)
 
 
+@pytest.mark.thorough
 def test_a_study_stops_before_its_deadline_and_resumes(cli):
     cli.write("study.toml", 'command = ["sleep", "1"]\nblocks = 4')
     # The clock starts when the driver asks for it, however slowly that has loaded.

@@ -75,7 +75,8 @@ def _same_work(series: Series, evidence: Evidence) -> list[list[tuple[Point, Obs
 
 def _rows(model: Fit, group: Sequence[tuple[Point, Observation]], series: Series) -> Iterator[Row]:
     for (point, observed), prediction in zip(group, model.predictions, strict=False):
-        error = prediction.error_percent
+        # The model passes through a fitted layout, which is no evidence for it.
+        error = prediction.error_percent if prediction.held_out else (np.nan,) * 3
         yield {
             "layout": layout_name(point, series),
             **identity(point),
