@@ -57,7 +57,10 @@ class Trial:
         env = {f"{pool}_NUM_THREADS": str(self.case.layout.threads) for pool in _THREAD_POOLS}
         # With mpi4py's default of MPI_THREAD_MULTIPLE, mpiP can crash and FPMPI misreports.
         if "MPI4PY_RC_THREAD_LEVEL" not in os.environ:
-            env["MPI4PY_RC_THREADS"] = os.environ.get("MPI4PY_RC_THREADS", "0")
+            hybrid = self.case.layout.threads > 1
+            env["MPI4PY_RC_THREADS"] = os.environ.get("MPI4PY_RC_THREADS", str(int(hybrid)))
+            if hybrid:  # MPI_THREAD_SINGLE would promise that no other thread exists
+                env["MPI4PY_RC_THREAD_LEVEL"] = "funneled"
         env |= {name: fill(value, values) for name, value in wrapped.env.items()}
         if "LD_PRELOAD" in env and os.environ.get("LD_PRELOAD"):
             env["LD_PRELOAD"] += ":" + os.environ["LD_PRELOAD"]
