@@ -26,6 +26,7 @@ OTHERS = ["fpmpi", "mpip-k0", "eztrace", "scorep", "tau", "mpip"]
 
 # TAU stops measuring a cheap call after 100,000 of them.
 STEPS, CALLS = 100, 1000
+SOLVER_STEPS = 200
 
 
 def per_call(folder, blocks):
@@ -66,10 +67,13 @@ def per_call(folder, blocks):
 
 
 def on_solver(folder, seconds, ranks, n):
-    options = f"-n {ranks} --profilers timers+mpi --budget {seconds} --set n={n} --set fft=fused"
-    command = [*MPIPERF, "overhead", *options.split(), "--json", "-o", folder, "klein-gordon"]
-    shown = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    options = f"-n {ranks} --profilers timers+mpi --budget {seconds} --json"
+    params = f"--set n={n} --set fft=fused --set steps={SOLVER_STEPS}"
+    command = [*MPIPERF, "overhead", *options.split(), *params.split(), "-o", folder]
+    shown = json.loads(subprocess.run([*command, "klein-gordon"], stdout=subprocess.PIPE).stdout)
     for row in shown["overhead"] + shown["noise_floor"]:
+        if row["percent"] is None:
+            sys.exit(f"{row['profiler']} is {row['status']}: {row['reason']}")
         print(
             f"{row['profiler']:11}{row['percent']:+.2f}% ({row['ci_low']:+.2f} to "
             f"{row['ci_high']:+.2f}), {row['blocks']} blocks, step {1e3 * shown['step_s']:.1f} ms"
@@ -93,8 +97,8 @@ if __name__ == "__main__":
     )
     parser.add_argument("what", choices=["calls", "solver"])
     parser.add_argument("--blocks", type=int, default=8, help="for calls")
-    parser.add_argument("--seconds", type=float, default=200, help="for solver")
-    parser.add_argument("--ranks", type=int, default=2, help="for solver")
+    parser.add_argument("--seconds", type=float, default=270, help="for solver")
+    parser.add_argument("--ranks", type=int, default=1, help="for solver")
     parser.add_argument("--n", type=int, default=128, help="for solver")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
