@@ -181,6 +181,10 @@ class Model:
         streaming = terms.u.max() / self.dtheta
         dt = 2.8 / (advection + 1.4 * streaming)
 
+        # The drive acts through φ, at about the mean |ω*|. On a coarse grid it is the fastest term.
+        if drive := ky * self.weight @ abs(terms.drive) / self.case.tau:
+            dt = min(dt, 2 / drive)
+
         # 2.8 is RK4's reach along the imaginary axis. Damping turns the rates away from that axis,
         # to where the reach is shorter, so try every wave along θ.
         phase = np.linspace(0, math.pi, 65)

@@ -54,7 +54,8 @@ class Output:
         if wait or self._gyro.comm1.rank:
             return
         self._download()
-        self._gyro.comm2.Gatherv(self._midplane, self._gathered)
+        # Not Gatherv: EZTrace 2.0 crashes in it on every rank but the root.
+        self._gyro.comm2.Allgatherv(self._midplane, self._gathered)
         if self._file is None:
             return
         self._record["time"][...] = self._diagnostics.step * self._gyro.dt

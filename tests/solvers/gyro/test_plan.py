@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,18 +82,26 @@ def test_an_unstable_time_step_is_refused_with_one_that_is_taken(case):
         plan(case=case, dt=limit * 1.001)
 
 
+def growth(case, dt):
+    """The most that one step multiplies any state by."""
+    reference = resolve(f"{Path(__file__).with_name('gyro_reference.py')}:Reference")(case, dt)
+    _, radii, pitches, energies, thetas = case.grid
+    units = np.eye(math.prod(case.grid)).reshape(-1, 1, energies, pitches, thetas, radii)
+    return abs(np.linalg.eigvals([reference.step(unit).ravel() for unit in units])).max()
+
+
 @pytest.mark.parametrize(("name", "radii"), [("slab-itg", 1), ("cyclone-linear", 3)])
-def test_the_limit_on_dt_is_stable_and_not_far_from_the_true_one(name, radii, request):
-    reference = resolve(f"{request.path.with_name('gyro_reference.py')}:Reference")
+def test_the_limit_on_dt_is_stable_and_not_far_from_the_true_one(name, radii):
     case = replace(CASES[name], grid=Grid(1, radii, 4, 3, 8), kappa_n=0.0, kappa_t=0.0)
-    limit, size = Model(case).largest_dt(), math.prod(case.grid)
-
-    def growth(dt):
-        step, units = reference(case, dt).step, np.eye(size).reshape(size, 1, 3, 4, 8, radii)
-        return abs(np.linalg.eigvals([step(unit).ravel() for unit in units])).max()
-
+    limit = Model(case).largest_dt()
     # With no gradient to drive it, nothing may grow by more than the grid's own error.
-    assert growth(limit) < 1.01 < 1.5 < growth(2 * limit)
+    assert growth(case, limit) < 1.01 < 1.5 < growth(case, 2 * limit)
+
+
+@pytest.mark.parametrize("ky", [0.5, 1.0])
+def test_the_limit_on_dt_holds_where_the_drive_is_faster_than_streaming(ky):
+    case = replace(CASES["slab-itg"], grid=Grid(1, 1, 2, 2, 4), ky=ky)  # too coarse to be unstable
+    assert growth(case, Model(case).largest_dt()) < 1.01
 
 
 def test_the_automatic_layout_is_balanced_and_then_splits_modes_first():
