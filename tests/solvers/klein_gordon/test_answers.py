@@ -122,8 +122,7 @@ def test_auto_races_once_and_later_layouts_keep_its_choice(cli):
         assert first[f"race {ranks}"]["fft"] == first["race 2"]["fft"]
     assert [first[f"flat {ranks}"]["fft"] for ranks in (2, 3)] == ["slab", "2decomp"]
 
-    # With the same plans, a second launch measures nothing and agrees to the last bit.
-    second = solved(cli, tasks)
+    # Later launches measure nothing, and with the same plans they agree to the last bit.
     wisdom = (cli.folder / "fftw-wisdom.json").stat().st_mtime_ns
-    assert solved(cli, tasks) == second
+    assert solved(cli, tasks) == solved(cli, tasks)
     assert (cli.folder / "fftw-wisdom.json").stat().st_mtime_ns == wisdom
