@@ -12,16 +12,21 @@ from .models import overhead as _overhead
 from .models import prediction as _prediction
 from .models import question as _question
 from .report.prediction import section as _section
+from .report.sections import contention as _contention
 from .report.sections import coupling as _coupling
+from .report.sections import layouts as _layouts
+from .report.sweeps import as_table as _as_table
 from .store.results import Results
 
 __all__ = [
     "cases",
     "compare",
+    "contention",
     "coupling",
     "fft_comparisons",
     "fft_parts",
     "held_out",
+    "layouts",
     "overhead",
     "predict",
 ]
@@ -40,6 +45,16 @@ def overhead(results: Results) -> pd.DataFrame:
 def compare(a: Results, b: Results) -> pd.DataFrame:
     """B's time against A's, for each case's step and kernels."""
     return _compare.compare(a.runs, a.kernels, b.runs, b.kernels)
+
+
+def layouts(results: Results) -> pd.DataFrame:
+    """Each layout's time, cost and explanation. docs/clusters.md describes this and the next."""
+    return _as_table(_layouts.build(results))
+
+
+def contention(results: Results) -> pd.DataFrame:
+    """Each layout's time as measured, and as the contention model predicts it."""
+    return _as_table(_contention.build(results))
 
 
 def coupling(results: Results) -> pd.DataFrame:

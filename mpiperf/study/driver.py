@@ -163,6 +163,14 @@ class _Driver:
             outcomes = [outcome for outcome in outcomes if outcome.failure]
         baseline = next((o for o in outcomes if o.trial.arm.name == BASELINE), None)
         mpi_calls = track.pilot.mpi_calls if track.pilot else None
+
+        unfinished.mkdir(parents=True, exist_ok=True)
+        began = time.monotonic()
+        verdicts = [
+            explain.extended(judge(o, baseline, mpi_calls), o.trial, self.folder, track.digests)
+            for o in outcomes
+        ]
+        took_s += time.monotonic() - began  # a budget and a wall time pay for those launches too
         place = {
             "study": self.folder.study_id,
             "block": number,
@@ -172,11 +180,7 @@ class _Driver:
             "pilot_blocks": PILOT_BLOCKS if spec.precision else 0,
             "mpi_calls": mpi_calls and sum(mpi_calls.values()),
         }
-
-        unfinished.mkdir(parents=True, exist_ok=True)
-        verdicts = [judge(outcome, baseline, mpi_calls) for outcome in outcomes]
-        for outcome, judged in zip(outcomes, verdicts, strict=True):
-            verdict = explain.extended(judged, outcome.trial, self.folder, track.digests)
+        for outcome, verdict in zip(outcomes, verdicts, strict=True):
             name = outcome.trial.arm.name
             why = block.why_launches.get(name, "") if track.pilot else ""
             save(unfinished / f"{name}.h5", outcome, verdict, place | {"why_launches": why})
