@@ -21,7 +21,7 @@ CALLS = {f"MPI_{name}": 24 for name in EACH_STEP}
 CALLS |= {"MPI_Send": 3, "MPI_Recv": 3, "MPI_Bcast": 2, "MPI_Barrier": 2}
 
 IN_CI = {"cprofile", "eztrace", "mpi", "py-spy", "timers", "trace", "viztracer"}
-PYTHON_ONLY = {"cprofile", "py-spy", "viztracer"}
+PYTHON_ONLY = {"cprofile", "nvtx", "py-spy", "viztracer"}
 TAKE_REGIONS = {"scalasca", "scorep", "tau", "viztracer"}
 
 
@@ -64,10 +64,13 @@ def test_contract(name, language, tmp_path, request):
     if name == "timers":
         return  # its samples are the run's own
     assert profile.ranks == 2
-    assert {entry.rank for entry in profile.entries} in ({0, 1}, {-1})
+    if name == "nvtx":  # it times nothing, and counts the ranges that it passes on
+        assert list(profile.tables["nvtx"]["ranges"]) == [12] * 6
+    else:
+        assert {entry.rank for entry in profile.entries} in ({0, 1}, {-1})
+        assert sum(entry.time_s for entry in profile.entries) > 0
     assert all(entry.kind in ("mpi", "region", "function") for entry in profile.entries)
     assert all(-1e-6 < entry.time_s < 400 for entry in profile.entries)
-    assert sum(entry.time_s for entry in profile.entries) > 0
 
     calls = Counter()
     for entry in profile.entries:
@@ -84,7 +87,8 @@ def test_contract(name, language, tmp_path, request):
 
 def _numbers(tool, output):
     try:
-        return list(tool.read(output).entries)
+        profile = tool.read(output)
+        return list(profile.entries) or list(profile.tables.values())
     except NoProfile as reason:
         assert len(str(reason)) > 10
         return []
