@@ -28,7 +28,8 @@ def program():
     times, usual_s = np.zeros((3 * PERIOD + 1, 2)), 0.0
     for step in mpiperf.steps(len(times)):
         begin = perf_counter()
-        np.fft.irfftn(np.fft.rfftn(field))
+        with mpiperf.region("fft"):
+            np.fft.irfftn(np.fft.rfftn(field))
         MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, total)
         work_s = perf_counter() - begin
         usual_s = work_s if step < 2 else 0.98 * usual_s + 0.02 * work_s

@@ -6,6 +6,7 @@ import pandas as pd
 
 from .models import cases as _cases
 from .models import compare as _compare
+from .models import distortion as _distortion
 from .models import fft as _fft
 from .models import from_runs as _from_runs
 from .models import overhead as _overhead
@@ -14,21 +15,27 @@ from .models import question as _question
 from .report.prediction import section as _section
 from .report.sections import contention as _contention
 from .report.sections import coupling as _coupling
+from .report.sections import gemm as _gemm
 from .report.sections import layouts as _layouts
+from .report.sections import vector as _vector
 from .report.sweeps import as_table as _as_table
 from .store.results import Results
 
 __all__ = [
+    "advice",
     "cases",
     "compare",
     "contention",
     "coupling",
     "fft_comparisons",
     "fft_parts",
+    "gemm",
     "held_out",
+    "kernel_costs",
     "layouts",
     "overhead",
     "predict",
+    "vector_fits",
 ]
 
 
@@ -45,6 +52,30 @@ def overhead(results: Results) -> pd.DataFrame:
 def compare(a: Results, b: Results) -> pd.DataFrame:
     """B's time against A's, for each case's step and kernels."""
     return _compare.compare(a.runs, a.kernels, b.runs, b.kernels)
+
+
+def kernel_costs(results: Results) -> pd.DataFrame:
+    """What each profiler adds to each kernel. docs/profilers.md describes this and the next."""
+    return _distortion.kernel_costs(results.runs, results.kernels, overhead(results))
+
+
+def advice(results: Results) -> pd.DataFrame:
+    """Each profiler against its study's overhead budget."""
+    return _distortion.advice(results.runs, overhead(results))
+
+
+def vector_fits(results: Results) -> pd.DataFrame:
+    """α + bytes/β for each vector operation and regime. docs/gpu.md describes this and the next."""
+    section = _vector.build(results)
+    found = section.data["vector"] if section else []
+    rows = [case | fit for case in found for fit in case["fits"]]
+    return pd.DataFrame(rows).drop(columns=["times", "fits"], errors="ignore")
+
+
+def gemm(results: Results) -> pd.DataFrame:
+    """Each matrix product's rate, error and share of the peak."""
+    section = _gemm.build(results)
+    return pd.DataFrame(section.data["gemm"] if section else [])
 
 
 def layouts(results: Results) -> pd.DataFrame:

@@ -1,7 +1,10 @@
 """Many runs as tidy tables."""
 
+import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +16,8 @@ from ..errors import InputError
 from . import format, imported
 from .read import Columns, Digest, Unreadable, columns, digest, open_run
 
+_MANY_FILES = 400
+_MAX_READERS = 8
 _TURNS = ("turn", "steps", "total_s", "warm_steps", "warm_s")
 _KERNELS = (
     *("kernel", "parent", "calls", "total_s", "self_s"),
@@ -91,6 +96,23 @@ def _sources(given: Path) -> list[tuple[Path, Callable[[], Digest]]]:
     return [(file, partial(digest, file)) for file in files]
 
 
+def _attempt(read: Callable[[], Digest]) -> Digest | str:
+    try:
+        return read()
+    except Unreadable as reason:
+        return str(reason)
+
+
+def _read_all(readers: Sequence[Callable[[], Digest]]) -> list[Digest | str]:
+    """HDF5 serves one thread at a time, so many files are shared among processes."""
+    # Only fork spares the caller's script a __main__ guard, and only Linux forks safely.
+    if len(readers) < _MANY_FILES or sys.platform != "linux":
+        return list(map(_attempt, readers))
+    workers = min(_MAX_READERS, len(os.sched_getaffinity(0)))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(_attempt, readers, chunksize=50))
+
+
 def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Results:
     """Read run files, study folders and profilers' output. A run met twice is counted once."""
     digests: dict[str, Digest] = {}
@@ -98,12 +120,12 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Results
     for given in map(Path, (path, *more)):
         if not given.exists():
             raise InputError(f"{given} does not exist: give a run file or a study folder.")
-        for file, read in dict(_sources(given)).items():
-            try:
-                found = read()
+        readers = dict(_sources(given))
+        for file, found in zip(readers, _read_all(list(readers.values())), strict=True):
+            if isinstance(found, Digest):
                 digests.setdefault(found.run["run"], found)
-            except Unreadable as reason:
-                skipped.append((str(file), str(reason)))
+            else:
+                skipped.append((str(file), found))
     if not digests:
         causes = "".join(f" {file}: {reason}." for file, reason in skipped[:3])
         places = ", ".join(map(str, (path, *more)))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from ..chains import CIRCULAR
 from ..errors import InputError, unknown
+from ..keys import listed
 
 if TYPE_CHECKING:
     from .plan import Case
@@ -15,11 +16,7 @@ if TYPE_CHECKING:
 MAX_ROUNDS = 1000
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-_Values = Annotated[list[bool | int | float | str], BeforeValidator(_listed), Field(min_length=1)]
+_Values = Annotated[list[bool | int | float | str], BeforeValidator(listed), Field(min_length=1)]
 _Selector = Annotated[dict[str, _Values], Field(min_length=1)]
 
 
@@ -28,9 +25,9 @@ class CouplingTable(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    lengths: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(_listed)] = []
+    lengths: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(listed)] = []
     rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 7
-    held_out: Annotated[list[_Selector], BeforeValidator(_listed)] = []
+    held_out: Annotated[list[_Selector], BeforeValidator(listed)] = []
 
     @model_validator(mode="before")
     @classmethod

@@ -103,7 +103,8 @@ class _Driver:
     def _advance(self, track: _Track) -> bool:
         """Run the case's next block. Returns False if it needs none, or none fits the time."""
         block = self._next(track)
-        if block is None or not self._has_time(track, block):
+        # A case's first block always runs: a study with no run could not even say what it lacks.
+        if block is None or (track.digests and not self._has_time(track, block)):
             track.left = 0
             return False
         known = track.block_s.values() or [s for t in self.tracks for s in t.block_s.values()]

@@ -7,13 +7,12 @@ and count the MPI calls that a tool must see.
 import json
 import math
 import shutil
-from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ..profilers import arms
+from ..profilers import arms, counts
 from ..rank.device_record import why_exclusive
 from ..rank.job import write_json
 from . import coupling
@@ -107,16 +106,10 @@ def _measure(study: Study, case: Case, outcome: Outcome) -> Pilot:
 
 
 def _count_calls(study: Study, case: Case, block: Path, folder: Folder) -> dict[str, int] | None:
-    if "mpi" not in arms.installed():
-        return None
     trial = Trial.in_block(study, case, arms.find_arm("mpi", {}), block, folder.tuning)
     if trial.why_unavailable():
         return None
     verdict = judge(launch([trial])[0])
     if verdict.status != "ok":
         return None
-    calls: Counter[str] = Counter()
-    for entry in verdict.profiles[0].entries:
-        if entry.kind == "mpi":
-            calls[entry.name] += entry.calls
-    return dict(calls)
+    return dict(counts.totals(verdict.profiles[0]))

@@ -62,7 +62,9 @@ def test_times_come_back_as_they_went_in_however_they_are_read(tmp_path_factory,
     assert results.runs["step_s"][0] == pytest.approx(np.median(times.sum(axis=2).max(axis=0)))
 
 
-def test_truncated_foreign_and_newer_files_are_named_and_the_rest_is_reported(cli):
+@pytest.mark.parametrize("many_files", [400, 2], ids=["one process", "several"])
+def test_truncated_foreign_and_newer_files_are_named_and_skipped(cli, monkeypatch, many_files):
+    monkeypatch.setattr("mpiperf.store.results._MANY_FILES", many_files)
     whole = (DATA / "run.h5").read_bytes()
     for name, content in {"good": whole, "copy": whole, "newer": whole, "empty": b""}.items():
         (cli.folder / f"{name}.h5").write_bytes(content)

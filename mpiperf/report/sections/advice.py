@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ...models.comparison import advice
+from ...models.distortion import advice
 from ...models.overhead import overhead
 from ...store.results import Results
 from .. import words

@@ -16,6 +16,8 @@ def build(results: Results) -> Section:
     rows: list[dict[str, Any]] = cases(results.runs).to_dict("records")
     labels = words.case_labels(rows)
     data: dict[str, Any] = {"cases": rows}
+    if len(rows) == 1:
+        labels = [_as_asked(results.runs.iloc[0])]
     tables = [Table("", [_cells(row, label) for row, label in zip(rows, labels, strict=True)])]
     findings = []
 
@@ -34,6 +36,12 @@ def build(results: Results) -> Section:
     return Section("Cases", findings, tables, notes=list(notes), data=data)
 
 
+def _as_asked(run: pd.Series) -> str:
+    """A lone case's program, with the parameters that were set; the JSON has them all."""
+    asked = {"steps", *run["provenance"]["spec"].get("params", ())}
+    return " ".join([run["target"], *(f"{k}={v}" for k, v in run["params"].items() if k in asked)])
+
+
 def _time(row: dict[str, Any], name: str) -> str:
     return words.between(*(words.seconds(row[f"{name}{end}_s"]) for end in ("", "_low", "_high")))
 
@@ -44,9 +52,8 @@ def _finding(row: dict[str, Any]) -> str:
 
 
 def _cells(row: dict[str, Any], label: str) -> dict[str, str]:
-    whole = " ".join([row["target"], *(f"{key}={value}" for key, value in row["params"].items())])
     return {
-        "case": label or whole,
+        "case": label,
         "nodes × ranks": words.placement(row),
         "status": row["status"],
         "valid runs": str(row["runs"]),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ...models.comparison import kernel_costs, mpi_shares
+from ...models.distortion import kernel_costs, mpi_shares
 from ...models.overhead import overhead
 from ...store.format import SECOND_BASELINE, VALID
 from ...store.results import Results

@@ -6,7 +6,7 @@ import pytest
 from synthetic import forge
 
 import mpiperf
-from mpiperf.models.comparison import advice, kernel_costs, mpi_shares
+from mpiperf.models.distortion import advice, kernel_costs, mpi_shares
 from mpiperf.models.overhead import overhead
 from mpiperf.report import document, html
 

@@ -1,0 +1,44 @@
+"""Each script in analysis/ draws its figure from the recorded results."""
+
+import shutil
+import sys
+
+import pytest
+from harness import ROOT
+from synthetic import DATA
+
+import mpiperf
+from mpiperf import analysis
+
+SCRIPTS = sorted({*(ROOT / "analysis").glob("*.py")} - {ROOT / "analysis" / "common.py"})
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+def test_a_script_draws_the_figure_that_the_manual_shows(cli, script):
+    printed = cli.run([sys.executable, script]).stdout
+
+    (figure,) = cli.folder.glob("*.svg")
+    assert f"({figure.name})" in (ROOT / "docs/published.md").read_text().replace("figures/", "")
+    assert any(character.isdigit() for character in printed)
+
+
+def test_the_recorded_results_stay_small():
+    assert 0 < sum(file.stat().st_size for file in (ROOT / "analysis/recorded").iterdir()) < 5e6
+
+
+@pytest.mark.parametrize(
+    ("study", "models"),
+    [
+        ("profilers", {"overhead": "percent", "kernel_costs": "added_s", "advice": "ci_high"}),
+        ("gemm", {"gemm": "flop_per_s"}),
+        ("vector", {"vector_fits": "alpha_s"}),
+    ],
+)
+def test_models_give_numbers_where_they_apply_and_no_rows_elsewhere(tmp_path, study, models):
+    shutil.unpack_archive(ROOT / f"analysis/recorded/{study}.tar.xz", tmp_path, filter="data")
+    results, lone_run = mpiperf.load(tmp_path), mpiperf.load(DATA / "run.h5")
+
+    for model, column in models.items():
+        assert getattr(analysis, model)(results)[column].notna().any()
+        assert getattr(analysis, model)(lone_run).empty
