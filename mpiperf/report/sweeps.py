@@ -27,7 +27,15 @@ def layout_name(point: Point, series: Series) -> str:
 def series_names(found: Sequence[Series]) -> list[str]:
     """What tells the problems apart; their layouts do not."""
     neutral = dict.fromkeys(machine.LAYOUT[1:])
-    return words.case_labels([series.points[0].case | neutral for series in found])
+    cases = [series.points[0].case | neutral for series in found]
+    labels = words.case_labels(cases)
+    if len({case["target"] for case in cases}) == 1:
+        return labels
+    # A title names the program already.
+    return [
+        " ".join(label.replace(c["target"], "", 1).split())
+        for c, label in zip(cases, labels, strict=True)
+    ]
 
 
 def kind(series: Series) -> str:

@@ -1,5 +1,6 @@
 """Numbers and cases as text. A missing number is an empty cell."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -63,13 +64,18 @@ def case_labels(cases: Sequence[Mapping[str, Any]]) -> list[str]:
     """A short name for each case, from what differs between them; "" if there is only one."""
     layout = ("target", "ranks", "nodes", "emulated_nodes", "threads", "binding")
     described = [{**{key: case.get(key) for key in layout}, **case["params"]} for case in cases]
-    keys = dict.fromkeys(key for facts in described for key in facts)
-    varying = [key for key in keys if len({repr(facts.get(key)) for facts in described}) > 1]
+    # A parameter that only one program has differs from nothing in the others.
+    values: dict[tuple[Any, str], set[str]] = defaultdict(set)
+    for facts in described:
+        for key, value in facts.items():
+            values[None if key in layout else facts["target"], key].add(repr(value))
     labels = [
         " ".join(
-            str(f[key]) if key == "target" else f"{key}={f[key]}" for key in varying if key in f
+            str(value) if key == "target" else f"{key}={value}"
+            for key, value in facts.items()
+            if len(values[None if key in layout else facts["target"], key]) > 1
         )
-        for f in described
+        for facts in described
     ]
 
     # The same case in two studies is told apart by the study's number.

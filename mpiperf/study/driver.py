@@ -179,7 +179,7 @@ class _Driver:
             "compared": [arm.name for arm in self.study.arms[1:]],
             "precision": spec.precision or 0,
             "pilot_blocks": PILOT_BLOCKS if spec.precision else 0,
-            "mpi_calls": mpi_calls and sum(mpi_calls.values()),
+            "mpi_calls": None if mpi_calls is None else sum(mpi_calls.values()),
         }
         for outcome, verdict in zip(outcomes, verdicts, strict=True):
             name = outcome.trial.arm.name

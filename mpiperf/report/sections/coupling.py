@@ -23,7 +23,7 @@ from ..document import Figure, Section, Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-ORDER = 60
+ORDER = 14
 
 
 def build(results: Results) -> list[Section]:

@@ -15,7 +15,7 @@ from ..document import Figure, Section, Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-ORDER = 26
+ORDER = 16
 _NAMES = {part: part for part in fft.PARTS} | {"fft": "serial FFT", "pointwise": "pointwise work"}
 _MOST_FINDINGS, _MOST_BARS = 6, 48
 
