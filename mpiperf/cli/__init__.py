@@ -45,6 +45,7 @@ def _options(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # A scheduler's SIGTERM unwinds as Ctrl-C does, which ends the launchers and frees the folder.
     # LSF sends SIGUSR2 at the run limit.
     for signum in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2):
