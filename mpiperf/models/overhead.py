@@ -19,6 +19,7 @@ from .intervals import (
 
 # An arm that uses more than this share of a core while asleep disturbs the arm that is awake.
 BUSY_ASLEEP = 0.01
+_BRIEF_LOOP_S = 0.1
 
 COLUMNS = [
     *IDENTITY,
@@ -202,6 +203,8 @@ def _warnings(
         )
     elif per_step.high < 0:
         yield "It is faster than the baseline: by chance, or because the tool changes the program."
+    if last["loop_s"] < _BRIEF_LOOP_S:
+        yield "The step loop is so brief that one interruption can outweigh a cost: use more steps."
     if is_skewed(totals):
         yield "The blocks' ratios are skewed, so the interval may cover less than 95% of the time."
     if by_launches.low > per_step.high or by_launches.high < per_step.low:

@@ -67,6 +67,14 @@ def test_baselines_that_differ_and_turns_that_disagree_with_launches_are_warned_
     assert any("disagree with whole launches" in text for text in table.loc["hides", "warnings"])
 
 
+def test_a_very_brief_loop_is_warned_of(tmp_path):
+    _, table = study(tmp_path, {"brief": 0.01, "long": 1.0}, blocks=2)
+
+    assert [
+        any("brief" in text for text in table.loc[arm, "warnings"]) for arm in ("brief", "long")
+    ] == [True, False]
+
+
 def test_one_block_gives_no_number_and_fails_the_gate(tmp_path):
     _, table = study(tmp_path, {"tool": 1.5}, blocks=1)
 

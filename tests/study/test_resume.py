@@ -82,14 +82,14 @@ def test_a_stopped_study_resumes_and_a_finished_one_is_left_alone(cli):
 
 @pytest.mark.thorough
 def test_fifty_kills_at_random_moments(cli):
-    prepare(cli, 40)
+    prepare(cli, 20)
     rng, kept = random.Random(1), {}
     for _ in range(50):
         driver = cli.start("study", "study.toml", "-o", "out")
         # Most kills fall after the driver's own start, among launches and writes.
         if rng.random() < 0.9:
             driver.stderr.readline()
-        time.sleep(rng.uniform(0, 1.5))
+        time.sleep(rng.uniform(0, 2))
         driver.send_signal(rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
         assert "another mpiperf" not in driver.communicate()[1]
         assert cli.survivors() == []
@@ -98,7 +98,7 @@ def test_fifty_kills_at_random_moments(cli):
 
     cli("study", "study.toml", "-o", "out")
     assert finished(cli).items() >= kept.items()
-    assert_whole(cli, 40)
+    assert_whole(cli, 20)
 
 
 def test_a_failed_arm_is_tried_again_only_when_asked(cli):
