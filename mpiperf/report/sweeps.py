@@ -33,7 +33,7 @@ def series_names(found: Sequence[Series]) -> list[str]:
         return labels
     # A title names the program already.
     return [
-        " ".join(label.replace(c["target"], "", 1).split())
+        " ".join(label.replace(str(c["target"]), "", 1).split())
         for c, label in zip(cases, labels, strict=True)
     ]
 
