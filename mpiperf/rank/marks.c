@@ -69,8 +69,14 @@ static void reserve(Log *log, size_t bytes)
 {
     if (log->used + bytes <= log->size) return;
     size_t size = 2 * (log->used + bytes) + (1 << 16);
-    char *data = realloc(log->data, size);
-    if (!data) { out_of_memory = 1; return; }
+    /* Not malloc: a block of ours amid a step's temporaries can change when the heap is trimmed,
+       and so how many pages the program faults in, which would pass for the timers' cost. */
+    char *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) { out_of_memory = 1; return; }
+    if (log->data) {
+        memcpy(data, log->data, log->used);
+        munmap(log->data, log->size);
+    }
     log->data = data;
     log->size = size;
 }
@@ -348,6 +354,6 @@ int marks_close(void)
     int failed = save("steps", steps.data, steps.used) || save("names", names.data, names.used) ||
                  save("samples", samples.data, samples.used) ||
                  save("summary", &summary, sizeof summary);
-    free(names.data);
+    if (names.data) munmap(names.data, names.size);
     return failed ? -1 : 0;
 }
