@@ -1,7 +1,9 @@
 """The commands that launch programs: run, overhead and study."""
 
 import os
+import sys
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -57,11 +59,10 @@ def run(
     rank, size = _own_rank() or (None, 1 if ranks is None else ranks)
     if ranks not in (None, size):
         raise InputError(f"-n {ranks} was given under a launcher of {size} ranks: leave -n out.")
+    inherited = os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 1
     keys = _program(target, settings) | {
         "ranks": size,
-        "threads": os.environ.get("OMP_NUM_THREADS", "1").split(",")[0]
-        if threads is None
-        else threads,
+        "threads": inherited if threads is None else threads,
         "oversubscribe": oversubscribe,
         "launcher": launcher,
         "timeout": timeout,
@@ -154,6 +155,8 @@ def study(
 def _conduct(planned: "Study", folder: Path, dry_run: bool, retry: bool, as_json: bool) -> None:
     if _own_rank():
         raise InputError("a study launches its own jobs: start it without mpirun or srun.")
+    if dry_run and as_json:
+        raise InputError("--dry-run prints commands, not JSON: leave out --json.")
     if dry_run:
         from ..study.dry_run import describe
 
@@ -179,6 +182,15 @@ def _program(target: list[str], settings: list[str] | None) -> dict[str, Any]:
     """The spec's keys for a TARGET and its --set options."""
     from ..apps import installed
 
+    # The last of two would win in silence, and is often the program's own.
+    ours = list(takewhile("--".__ne__, sys.argv))
+    for spellings in (("-n", "--ranks"), ("-o", "--output"), ("--profiler",), ("--profilers",)):
+        if sum(word.partition("=")[0] in spellings for word in ours) > 1:
+            raise InputError(
+                f"{spellings[0]} is given twice: give it once, and put -- before a program "
+                "that has options."
+            )
+
     name = target[0]
     if name.lower() not in installed() and ":" not in name:
         return {"command": target, "params": parse_settings(settings)}
@@ -197,6 +209,6 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
         params[name] = text
         for kind in (int, float):
             with suppress(ValueError):
-                if str(kind(text)) == text:
+                if str(kind(text)) == text and text[-1].isdigit():
                     params[name] = kind(text)
     return params

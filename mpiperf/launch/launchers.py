@@ -27,7 +27,6 @@ class Launcher:
     name: ClassVar[str]
     banner: ClassVar[str]  # a pattern in the answer to --version
     family: ClassVar[str] = "mpich"  # of the libraries that it can start; "" for any
-    overlaps: ClassVar[bool] = True  # whether two jobs can share cores, as turns need
 
     path: str
     version: str

@@ -1,12 +1,15 @@
 """Where ranks are asked to go, and whether they went there."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..rank.cores import physical_cores
+
+_CGROUPS, _OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,15 @@ def cores_here() -> int:
 def memory_here() -> int:
     """The bytes that a new program can have on this node."""
     fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
-    available = int(fields["MemAvailable"].split()[0]) * 1024
-    limit = Path("/sys/fs/cgroup/memory.max")
-    if limit.exists() and limit.read_text().strip().isdigit():
-        return min(available, int(limit.read_text()))
-    return available
+    return min([int(fields["MemAvailable"].split()[0]) * 1024, *_memory_limits()])
+
+
+def _memory_limits() -> Iterator[int]:
+    """Those of this process's control group and its ancestors: a container's, or a job's."""
+    own = _CGROUPS / _OWN_CGROUP.read_text().rpartition("0::/")[2].partition("\n")[0]
+    for group in (own, *own.parents):
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            yield int((group / "memory.max").read_text())
 
 
 def shared_cores(ranks: Sequence[Mapping[str, Any]], key: str = "cores") -> str:

@@ -33,10 +33,11 @@ def progress_display(skipped: Sequence[str]) -> Iterator[Callable[["Progress"], 
         if not now.activity:
             return
         left = "" if now.left_s is None else f", about {timedelta(seconds=round(now.left_s))} left"
-        line = f"[{now.done + 1}/{now.done + max(1, now.left)}] {now.activity}{left}"
+        total = None if now.left is None else now.done + max(1, now.left)
+        line = f"[{now.done + 1}/{total or '?'}] {now.activity}{left}"
         if console.is_terminal:
             bar.start()
-            bar.update(task, description=line, completed=now.done, total=now.done + now.left)
+            bar.update(task, description=line, completed=now.done, total=total)
             bar.refresh()
         else:
             console.print(line)

@@ -139,6 +139,12 @@ def _append_table(file: h5py.File, name: str, columns: Mapping[str, Any]) -> Non
     if not len(rows):
         return
     tables = file.require_group("tables")
+    if name in tables and not np.can_cast(rows.dtype, tables[name].dtype):
+        # An earlier rank's whole numbers must not cut this one's fractions.
+        earlier = tables[name][()]
+        del tables[name]
+        _append_table(file, name, {c: np.concatenate([earlier[c], rows[c]]) for c in arrays})
+        return
     if name not in tables:
         tables.create_dataset(name, (0,), rows.dtype, maxshape=(None,), chunks=(256,))
     table = tables[name]

@@ -12,7 +12,7 @@ from ..launch import schedulers
 from ..launch.allocation import assume
 from ..launch.site import Site
 from . import dry_run
-from .folder import BATCH, check_owner
+from .folder import BATCH, check_owner, create
 from .plan import Study, plan
 from .spec import Spec
 
@@ -88,7 +88,7 @@ def submit(batch: Batch) -> Iterator[str]:
     """Yields each job's id. A job waits for the one before it, and resumes what that left."""
     batch.study.launcher  # noqa: B018  (a missing launcher is refused before a folder is made)
     logs = batch.folder / BATCH
-    logs.mkdir(parents=True, exist_ok=True)
+    create(logs)
     (logs / "job.sh").write_text(batch.script, errors="surrogateescape")
     job = ""
     for _ in range(batch.site.jobs):

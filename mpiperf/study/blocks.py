@@ -71,14 +71,15 @@ class History:
         """Why an arm cannot take turns; "" if it can."""
         pilot, runs = self.pilot, self.runs
         busy = {run["profiler"] for run in runs if run["asleep_cpu_share"] > BUSY_ASLEEP}
-        stepless = any(
-            r["profiler"] == arm.name and r["status"] in VALID and not r["steps"] for r in runs
-        )
+        own = [run for run in runs if run["profiler"] == arm.name]
+        stepless = any(run["status"] in VALID and not run["steps"] for run in own)
+        # An arm's number is from launches once any of its runs says so.
+        earlier = next((run["why_launches"] for run in own if run["why_launches"]), "")
         reasons = (
+            (earlier, earlier),
             (self.study.spec.method == "launches", "that method was asked for"),
             (not pilot.steps or stepless, "the program has no step marks"),
             (not pilot.turn_steps, f"{pilot.steps} steps are too few for {MIN_TURNS} turns"),
-            (not self.study.launcher.overlaps, "the launcher cannot overlap jobs"),
             (pilot.exclusive, pilot.exclusive),
             (self.resident_arms() < 2, "two runs do not fit in memory together"),
             (busy & {BASELINE, SECOND_BASELINE}, "the program uses the CPU while it sleeps"),
@@ -98,26 +99,27 @@ def next_block(history: History) -> Block | None:
 
     second = study.arms[-1]
     tools = [arm for arm in study.arms[1:-1] if not history.given_up(arm)]
+    floor = [second] if tools and not history.given_up(second) else []
     why = {arm.name: history.why_launches(arm) for arm in study.arms}
-    wanted, turned = (
-        _blocks_wanted(history, {a.name: why[a.name] for a in tools}),
-        history.finished("turns"),
-    )
+    if all(why[arm.name] for arm in tools):
+        why[second.name] = why[second.name] or "no tool can take turns"
+    wanted = _blocks_wanted(history, {arm.name: why[arm.name] for arm in tools})
+    turned = history.finished("turns")
     plain_wanted = min(wanted, 2 if study.spec.budget else PLAIN_BLOCKS)
 
     # The method's reason is stored with a run, so an arm that changed method needs one more.
     stated = {run["profiler"] for run in history.runs if run["why_launches"]}
+    launched, floor = ([*tools, *floor], []) if why[second.name] else (tools, floor)
     plain_left = {
         arm.name: max(wanted - plain[arm.name], arm.name not in stated)
         if why[arm.name]
         else plain_wanted - plain[arm.name]
-        for arm in tools
+        for arm in launched
     }
     turns_left = {arm.name: 0 if why[arm.name] else wanted - turned[arm.name] for arm in tools}
-    need_plain = [arm for arm in tools if plain_left[arm.name] > 0]
+    need_plain = [arm for arm in launched if plain_left[arm.name] > 0]
     need_turns = sorted((a for a in tools if turns_left[a.name] > 0), key=lambda a: turned[a.name])
     left = sum(max([0, *counts.values()]) for counts in (plain_left, turns_left))
-    floor = [] if history.given_up(second) else [second]
 
     # Whole launches come first, to weed out broken tools, and are then spread among the turns.
     def is_behind(arm: Arm) -> bool:
@@ -125,8 +127,7 @@ def next_block(history: History) -> Block | None:
         return plain[arm.name] * stride <= turned[BASELINE]
 
     if need_plain and (not need_turns or any(map(is_behind, need_plain))):
-        floor = floor if why[SECOND_BASELINE] else []
-        return Block("launches", (first, *need_plain, *floor), why, left)
+        return Block("launches", (first, *need_plain), why, left)
     if need_turns:
         queue = sorted([*need_turns, *floor], key=lambda arm: turned[arm.name])
         return Block("turns", (first, *queue[: history.resident_arms() - 1]), why, left)

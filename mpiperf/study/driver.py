@@ -7,19 +7,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..errors import InputError, RunError
 from ..launch.layout import memory_here
 from ..models.intervals import PILOT_BLOCKS
 from ..rank.job import Turns
 from ..store.format import BASELINE, VALID
 from ..store.read import Digest, Unreadable, digest
 from ..store.results import run_files
-from . import explain
+from . import explain, provenance
 from . import pilot as pilots
 from .blocks import Block, History, next_block
 from .folder import Folder, claim
 from .outcome import Outcome, launch
 from .plan import Case, Study
-from .save import save
+from .save import discard, save
 from .trial import Trial
 from .validity import judge
 from .walltime import OutOfTime, WallTime
@@ -27,12 +28,12 @@ from .walltime import OutOfTime, WallTime
 
 @dataclass(frozen=True)
 class Progress:
-    """`left_s` is None until it can be estimated. `problems` are the block's spoilt runs."""
+    """`left` and `left_s` are None until they can be estimated. `problems` are lines to show."""
 
-    activity: str
-    done: int
-    left: int
-    left_s: float | None
+    activity: str = ""
+    done: int = 0
+    left: int | None = None
+    left_s: float | None = None
     problems: Sequence[str] = ()
 
 
@@ -55,7 +56,7 @@ def drive(study: Study, path: Path, tell: Callable[[Progress], None], retry: boo
         try:
             _Driver(study, folder, tell, retry).run()
         except OutOfTime as stop:
-            tell(Progress("", 0, 0, None, [str(stop)]))
+            tell(Progress(problems=[str(stop)]))
 
 
 class _Driver:
@@ -64,6 +65,7 @@ class _Driver:
     ) -> None:
         self.study, self.folder, self.tell = study, folder, tell
         self.memory_bytes, self.wall_time = memory_here(), WallTime()
+        self.stamps = {file: _stamp(file) for case in study.cases for file in study.files(case)}
         self.tracks = [self._resume(case, retry) for case in study.cases]
         runs = [found.run for track in self.tracks for found in track.digests]
         spent = {(run["case"], run["block"]): run["block_s"] for run in runs}
@@ -86,17 +88,23 @@ class _Driver:
 
     def run(self) -> None:
         """Each sweep gives every case one block, in a new order, so that drift favours none."""
-        active = list(self.tracks)
+        active = [track for track in self.tracks if self._next(track)]
+        histories = map(self._history, self.tracks)
+        if names := {a.name for past in histories for a in self.study.arms if past.given_up(a)}:
+            given_up = f"Given up earlier: {', '.join(sorted(names))}. --retry tries again."
+            self.tell(Progress(problems=[given_up]))
         while active:
             random.Random(f"{self.study.seed} {self.done}").shuffle(active)
             active = [track for track in active if self._advance(track)]
 
-    def _next(self, track: _Track) -> Block | None:
+    def _history(self, track: _Track) -> History:
         pilot = track.pilot or pilots.Pilot()
-        history = History(
+        return History(
             self.study, track.case, pilot, track.digests, self.memory_bytes, track.forgiven
         )
-        block = next_block(history)
+
+    def _next(self, track: _Track) -> Block | None:
+        block = next_block(self._history(track))
         track.left = block.left if block else 0
         return block
 
@@ -107,6 +115,8 @@ class _Driver:
         if block is None or (track.digests and not self._has_time(track, block)):
             track.left = 0
             return False
+        self._require_same_machine()
+        self._require_same_files(track.case)
         known = track.block_s.values() or [s for t in self.tracks for s in t.block_s.values()]
         self.wall_time.check(max(known, default=0.0))
         began = time.monotonic()
@@ -129,6 +139,25 @@ class _Driver:
         self._commit(track, block, outcomes, unfinished, time.monotonic() - began)
         return True
 
+    def _require_same_machine(self) -> None:
+        """A case's time is a mean over its blocks, and is compared with the other cases'."""
+        first = next((track.digests[0].run for track in self.tracks if track.digests), None)
+        if first and (earlier := first["provenance"]["cpu"]) != (
+            cpu := provenance.machine()["cpu"]
+        ):
+            raise InputError(
+                f"{self.folder.path} holds times from another processor ({earlier}) than this "
+                f"node's ({cpu}). Resume on such a node, or give -o a new folder."
+            )
+
+    def _require_same_files(self, case: Case) -> None:
+        for file in self.study.files(case):
+            if _stamp(file) != self.stamps[file]:
+                raise RunError(
+                    f"{file} changed while the study ran. Earlier blocks are kept: "
+                    "undo the change to resume, or give -o a new folder."
+                )
+
     def _has_time(self, track: _Track, block: Block) -> bool:
         budget = self.study.spec.budget
         expected_s = track.block_s.get(block.method, max(track.block_s.values(), default=0.0))
@@ -138,11 +167,8 @@ class _Driver:
         self, case: Case, pilot: pilots.Pilot, block: Block, number: int, where: Path
     ) -> list[Outcome]:
         rng = random.Random(f"{self.study.seed} {case.number} {number}")
-        arms, seed, token = (
-            rng.sample(block.arms, len(block.arms)),
-            rng.getrandbits(32),
-            uuid.uuid4(),
-        )
+        arms = rng.sample(block.arms, len(block.arms))
+        seed, token = rng.getrandbits(32), uuid.uuid4()
         case = pilot.applied_to(self.study, case)
         trials = []
         for index, arm in enumerate(arms):
@@ -152,16 +178,21 @@ class _Driver:
 
         checked = [Outcome(trial, unavailable=trial.why_unavailable()) for trial in trials]
         absent = [outcome for outcome in checked if outcome.unavailable]
-        if block.method == "turns":
-            return absent or launch(trials)
-        return absent + [launch([o.trial])[0] for o in checked if not o.unavailable]
+        if block.method == "launches":
+            return absent + [launch([o.trial])[0] for o in checked if not o.unavailable]
+
+        outcomes = absent or launch(trials)
+        failed = {o.trial.arm.name: o for o in outcomes if o.failure}
+        for trial in trials:
+            if failed and trial.arm.name not in failed:
+                discard(trial)
+        return list(failed.values()) or outcomes
 
     def _commit(
         self, track: _Track, block: Block, outcomes: list[Outcome], unfinished: Path, took_s: float
     ) -> None:
         spec, number = self.study.spec, self.folder.next_block(track.case)
-        if block.method == "turns" and any(outcome.failure for outcome in outcomes):
-            outcomes = [outcome for outcome in outcomes if outcome.failure]
+        self._require_same_files(track.case)
         baseline = next((o for o in outcomes if o.trial.arm.name == BASELINE), None)
         mpi_calls = track.pilot.mpi_calls if track.pilot else None
 
@@ -194,16 +225,25 @@ class _Driver:
         self.done += 1
         spoilt = [found.run for found in new if found.run["status"] not in VALID]
         if spoilt:
-            self._report("", [f"{r['profiler']} {r['status']}: {r['reason']}" for r in spoilt])
+            lines = [f"{run['profiler']} {run['status']}: {run['reason']}" for run in spoilt]
+            self.tell(Progress(problems=lines))
 
-    def _report(self, activity: str, problems: Sequence[str] = ()) -> None:
+    def _report(self, activity: str) -> None:
         known = [max(track.block_s.values()) for track in self.tracks if track.block_s]
         left = sum(track.left for track in self.tracks)
-        left_s = None
-        if known:
-            usual_s = sum(known) / len(known)
-            left_s = sum(t.left * max(t.block_s.values(), default=usual_s) for t in self.tracks)
-            if budget := self.study.spec.budget:
-                left_s = max(0.0, min(left_s, budget - (time.monotonic() - self.began)))
-                left = min(left, max(1, round(left_s / max(usual_s, 1e-3))))
-        self.tell(Progress(activity, self.done, left, left_s, problems))
+        budget = self.study.spec.budget
+        if not known:
+            # A pilot decides the method, and so the count; under a budget, the blocks' times do.
+            counted = not budget and all(track.pilot for track in self.tracks)
+            self.tell(Progress(activity, self.done, left if counted else None))
+            return
+        usual_s = sum(known) / len(known)
+        left_s = sum(t.left * max(t.block_s.values(), default=usual_s) for t in self.tracks)
+        if budget:
+            left_s = max(0.0, min(left_s, budget - (time.monotonic() - self.began)))
+            left = min(left, max(1, round(left_s / max(usual_s, 1e-3))))
+        self.tell(Progress(activity, self.done, left, left_s))
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    return (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else None

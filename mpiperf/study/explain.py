@@ -60,10 +60,9 @@ def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[D
         return verdict
     leads = next(other for other in study.cases if other.layout == case.layout)
     wanted, due = is_wanted(study), {}
-    # srun starts any library, and a wrong one as so many copies of rank 0. Only `mpi` can tell.
-    doubtful = not study.launcher.family and verdict.checks["world_size"] == NOT_CHECKED
+    doubtful = verdict.checks["world_size"] == NOT_CHECKED and _may_be_copies(study, case)
     if not done and (wanted or doubtful) and study.spec.scaling != "copies":
-        due["The time spent in MPI"] = _profile
+        due["The time spent in MPI" if wanted else "The size of MPI's world"] = _profile
     if wanted and leads.number == case.number:
         due["The machine's speeds"] = _probe
 
@@ -74,13 +73,31 @@ def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[D
         try:
             tables |= measurement(study, case, where, folder.tuning)
         except (_Unexplained, InputError) as cause:
-            if doubtful and "found a world size" in str(cause):
-                return Verdict("invalid", str(cause), {**verdict.checks, "world_size": str(cause)})
+            if doubtful and (wrong := _wrong_world(study, str(cause))):
+                return Verdict("invalid", wrong, {**verdict.checks, "world_size": wrong})
             notes.append(f"{subject} could not be measured: {str(cause).splitlines()[0]}")
         finally:
             shutil.rmtree(where, ignore_errors=True)
     profiles = [*verdict.profiles, Profile(None, tables=tables)]
     return replace(verdict, profiles=profiles, notes=[*verdict.notes, *notes])
+
+
+def _may_be_copies(study: Study, case: Case) -> bool:
+    """The wrong launcher starts so many copies of rank 0, and only `mpi` can tell.
+
+    srun starts any library, and a shell script hides which one its program uses.
+    """
+    hidden = case.target.kind == "executable" and not case.target.linked()
+    return case.layout.ranks > 1 and (hidden or not study.launcher.family)
+
+
+def _wrong_world(study: Study, failure: str) -> str:
+    if "the MPI profiler was built for" in failure and study.launcher.family == study.mpi.family:
+        return (
+            f"the launcher ({study.launcher.version}) does not match the program's MPI library: "
+            f"{failure}"
+        )
+    return failure if "found a world size" in failure else ""
 
 
 def _run(trial: Trial) -> tuple[Sequence[Record], Sequence[Profile]]:

@@ -52,7 +52,7 @@ def claim(path: Path, study: Study) -> Iterator[Folder]:
     """Create or reopen a study's folder, and keep other drivers out of it."""
     path = path.absolute()
     check_owner(path, study)
-    path.mkdir(parents=True, exist_ok=True)
+    create(path)
     with _lock(path):
         stored = check_owner(path, study)
         if stored is None:
@@ -61,6 +61,13 @@ def claim(path: Path, study: Study) -> Iterator[Folder]:
         for leftover in path.glob("case-*/.unfinished-*"):
             shutil.rmtree(leftover, ignore_errors=True)
         yield Folder(path, stored["study"])
+
+
+def create(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make {path}: {error.strerror}. Give -o another folder.") from None
 
 
 def check_owner(path: Path, study: Study) -> dict[str, Any] | None:

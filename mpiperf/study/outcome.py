@@ -16,6 +16,7 @@ from .trial import Trial
 
 _FULL_BYTES = 1 << 16
 _NO_SPACE = re.compile("could not save its record.*(No space left|quota exceeded)")
+_NO_FILE = re.compile("FileNotFoundError|No such file|not found")
 _LOG_LINES = 8
 _STACK_FRAMES = 3
 
@@ -93,7 +94,7 @@ def diagnose(trial: Trial, status: int, silent: Sequence[int] = ()) -> str:
             cause = f"{reports[0].stem.replace('-', ' ')} {json.loads(reports[0].read_text())}"
             if suffix == "fault":
                 cause += _stacks(trial.spool) or _log_tail(trial.log)
-            elif "FileNotFoundError" in cause and trial.log:
+            if trial.log and _NO_FILE.search(cause):
                 cause += "\nEach run has its own folder: list its files under inputs (--input)."
             return cause
     if status:

@@ -99,7 +99,7 @@ def _measure(study: Study, case: Case, outcome: Outcome) -> Pilot:
     pilot = Pilot(len(steps), step_s, exclusive=exclusive)
     if study.target.kind != "app":
         return pilot
-    if any("steps" in swept for _, swept in study.spec.sweeps):
+    if "steps" in study.spec.weak or any("steps" in swept for _, swept in study.spec.sweeps):
         return replace(pilot, steps=case.params["steps"])
     least = 1 + MIN_TURNS * (3 if pilot.warm else 1)
     return replace(pilot, steps=min(_MAX_STEPS, max(least, math.ceil(_RUN_S / step_s))))

@@ -15,7 +15,7 @@ from ..errors import InputError, unknown
 from ..launch.allocation import Allocation, detect
 from ..launch.launchers import Launcher, find_launcher
 from ..launch.layout import Layout, memory_here
-from ..launch.library import Mpi, of_executable
+from ..launch.library import Mpi, of_python
 from ..profilers.arms import Arm, find_arm
 from ..store.format import BASELINE, SECOND_BASELINE
 from . import coupling, sweep
@@ -63,26 +63,30 @@ class Study:
     def launcher(self) -> Launcher:
         found = find_launcher(self.mpi, self.spec.launcher, self.allocation)
         # A Python rank checks its world's size. An executable would run as copies of rank 0.
-        linked = self.target.kind == "executable" and of_executable(self.target.program)
-        if linked and found.family not in ("", linked.family):
-            raise InputError(
-                f"the launcher ({found.version}, {found.path}) does not match the MPI library of "
-                f"{self.target.name} ({linked.library}). Use that library's own launcher."
-            )
+        for target in {self.target_of(arm, case) for arm in self.arms for case in self.cases}:
+            if (linked := target.linked()) and found.family not in ("", linked.family):
+                raise InputError(
+                    f"the launcher ({found.version}, {found.path}) does not match the MPI library "
+                    f"of {Path(target.program).name} ({linked.library}). "
+                    "Use that library's own launcher, and one MPI for all of a study's builds."
+                )
         return found
 
-    def target_of(self, arm: Arm, case: Case | None = None) -> targets.Target:
-        return (
-            targets.find_command(arm.command, self.home) if arm.command else (case or self).target
-        )
+    def target_of(self, arm: Arm, case: Case) -> targets.Target:
+        if not arm.command:
+            return case.target
+        return targets.find_command(arm.command, self.home, case.values)
+
+    def files(self, case: Case) -> set[Path]:
+        """A case's programs and inputs."""
+        programs = (self.target_of(arm, case).program.partition(".py:") for arm in self.arms)
+        found = {Path(stem + suffix[:-1]) for stem, suffix, _ in programs if stem[0] == "/"}
+        return found | set(case.inputs.values())
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that decides the numbers. A folder holds the runs of one identity."""
-        named = {self.target_of(arm, case).program for arm in self.arms for case in self.cases}
-        programs = (program.partition(".py:") for program in named)
-        files = {Path(stem + suffix[:-1]) for stem, suffix, _ in programs if stem[0] == "/"}
-        files |= {file for case in self.cases for file in case.inputs.values()}
+        files = {file for case in self.cases for file in self.files(case)}
         return {
             "spec": self.spec.model_dump(exclude_defaults=True, exclude={"timeout", "fail_above"}),
             "files": sorted(f"{file.name} {_sha256(file)}" for file in files),
@@ -112,19 +116,15 @@ def plan(
 ) -> Study:
     """`launched` says that someone else's launcher has already placed the ranks."""
     home = home.resolve()
-    programs = [
-        (targets.find_app(app, home) if app else targets.find_command(spec.command, home), swept)
-        for app, swept in spec.sweeps
-    ]
-    target = programs[0][0]  # several are all apps, and so of one kind and one MPI
+    programs = [(targets.find_app(app, home) if app else None, swept) for app, swept in spec.sweeps]
     arms = [find_arm(name, spec.tool_tables, home) for name in spec.profilers or ["timers"]]
     if spec.profilers:
         arms = [Arm(BASELINE), *arms, Arm(SECOND_BASELINE)]
     elif spec.coupling:
         counting = find_arm("timers+mpi", spec.tool_tables)
-        arms = arms if counting.why_unavailable(target.mpi(), True) else [counting]
+        arms = arms if counting.why_unavailable(of_python(), True) else [counting]
     _check_size(spec, len(arms))
-    sweep.check(spec, target.kind)
+    sweep.check(spec)
 
     if launched:
         allocation = Allocation()
@@ -145,6 +145,7 @@ def plan(
     if spec.coupling:
         cases = coupling.with_options(spec.coupling, cases)
     skipped = list(dict.fromkeys(skipped))
+    target = cases[0].target  # the others are of its kind, and `launcher` checks their MPI
     study = Study(
         spec, home, target, target.mpi(), tuple(cases), tuple(arms), tuple(skipped), allocation
     )
@@ -176,7 +177,7 @@ class _Series:
     """One problem, which is run on every layout."""
 
     number: int
-    target: targets.Target
+    app: targets.Target | None  # a command's program may depend on the layout
     params: Mapping[str, Any]
 
 
@@ -198,17 +199,16 @@ def _cases(
             continue
         params = {**series.params, **{name: row[slot.size] for name, row in spec.weak.items()}}
         try:
-            planned = _fit(spec, series.target, params, layout, allocation)
+            planned = _fit(spec, series.app, params, layout, allocation)
         except InputError as refusal:
             refusals.append(refusal)
             skipped.append(f"{layout}: {str(refusal).rstrip('.')}")
             continue
         values = _values(planned.params, layout)
-        patterns = [*spec.inputs, *targets.named_files(series.target, values, home)]
+        target = series.app or targets.find_command(spec.command, home, values)
+        patterns = [*spec.inputs, *targets.named_files(target, values, home)]
         inputs = targets.find_inputs(patterns, values, home)
-        cases.append(
-            Case(number, series.target, planned.params, layout, planned.points, inputs, options)
-        )
+        cases.append(Case(number, target, planned.params, layout, planned.points, inputs, options))
     if not cases:
         raise refusals[0]
     return cases
@@ -216,12 +216,12 @@ def _cases(
 
 def _fit(
     spec: Spec,
-    target: targets.Target,
+    target: targets.Target | None,
     params: dict[str, Any],
     layout: Layout,
     allocation: Allocation,
 ) -> apps.Plan:
-    if target.kind != "app":
+    if target is None:
         return apps.Plan(params)
     copies = layout.ranks if spec.scaling == "copies" else 1
     planned = apps.plan_case(apps.resolve(target.program), params, layout.ranks // copies)

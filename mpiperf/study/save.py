@@ -13,6 +13,7 @@ from ..store.write import write_run
 from . import provenance
 from .outcome import Outcome
 from .target import remove_unchanged
+from .trial import Trial
 from .validity import Verdict
 
 
@@ -28,6 +29,14 @@ def save(path: Path, outcome: Outcome, verdict: Verdict, place: Mapping[str, Any
     for folder in (trial.output, trial.folder) if trial.log else (trial.output,):
         with suppress(OSError):  # it stays if anything was written
             folder.rmdir()
+
+
+def discard(trial: Trial) -> None:
+    """Delete what a run left that was ended for another's fault, and so has no file."""
+    for folder in (trial.folder, trial.spool):
+        shutil.rmtree(folder, ignore_errors=True)
+    if trial.log:
+        trial.log.unlink(missing_ok=True)
 
 
 def _meta(outcome: Outcome, verdict: Verdict) -> dict[str, Any]:

@@ -23,6 +23,8 @@ from .validity import judge
 def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | None) -> bool:
     """`rank` is this process's, if a launcher started it. Returns whether it wrote the file."""
     path = path.absolute()
+    if path.is_dir() or path.suffix == ".output" or not os.access(f"{path.parent}/", os.W_OK):
+        raise InputError(f"cannot write {path}: give -o a NAME.h5 in a writable folder.")
     output, spool = path.with_suffix(".output"), path.with_name(f".{path.name}.spool")
     arm = find_arm(profiler, study.spec.tool_tables)
     trial = Trial(study, study.cases[0], arm, Path.cwd(), output, spool, spool / "tuning")
@@ -53,8 +55,6 @@ def _failure(reason: str) -> Exception:
 
 
 def _check(trial: Trial, path: Path, force: bool, leads: bool) -> None:
-    if path.is_dir() or path == trial.output or not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: give -o a NAME.h5 in a folder that exists.")
     # Only one rank looks for old output: the others could find what this run has begun to write.
     if not force and (path.exists() or (leads and any(trial.output.glob("*")))):
         old = path if path.exists() else trial.output

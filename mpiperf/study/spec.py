@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 
 from ..errors import InputError, unknown
 from ..keys import listed, lower, lower_keys, read_toml
@@ -15,6 +15,8 @@ from ..store.format import BASELINE, SECOND_BASELINE
 from .coupling import CouplingTable
 
 DEFAULT_BLOCKS = 10
+# As a parameter, {threads} would reach the program while each rank still had one core.
+_NEVER_PARAMETERS = {"ranks", "nodes", "ranks_per_node", "threads", "profilers", "blocks"}
 
 
 def _words(value: Any) -> Any:
@@ -31,7 +33,9 @@ Count = Annotated[int, Field(ge=1)]
 Counts = Annotated[list[Count], BeforeValidator(listed), Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Words = Annotated[list[str], BeforeValidator(_words)]
-Values = Annotated[list[bool | int | float | str], BeforeValidator(listed), Field(min_length=1)]
+Values = Annotated[
+    list[bool | int | FiniteFloat | str], BeforeValidator(listed), Field(min_length=1)
+]
 Share = Annotated[Count | Literal["full", "half"], BeforeValidator(lower)]
 Binding = Annotated[Literal["packed", "spread"], BeforeValidator(lower)]
 ToolName = Annotated[str, BeforeValidator(lower), Field(pattern=r"^\w[\w.-]*$")]
@@ -81,7 +85,7 @@ class Spec(BaseModel):
     precision: Positive | None = None
     budget: Positive | None = None
     method: Annotated[Literal["turns", "launches"], BeforeValidator(lower)] = "turns"
-    fail_above: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    fail_above: FiniteFloat | None = None
     overhead_budget: Positive | None = None
     timeout: Positive | None = None
     seed: int | None = None
@@ -107,8 +111,12 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
         raise InputError(f"{problem}: keep one.") from None
 
     # TOML puts every key that follows a table's heading into that table.
-    for key in sorted(spec.params.keys() & {"ranks", "ranks_per_node", "profilers", "blocks"}):
-        raise InputError(f"{key!r} is a key of the study, not a parameter: put it above [params].")
+    for table, names in (("params", spec.params), ("weak", spec.weak)):
+        for key in sorted(names.keys() & _NEVER_PARAMETERS):
+            raise InputError(
+                f"{key!r} is a key of the study, not a parameter: put it above [{table}], "
+                "give it by its own option, or rename it."
+            )
     if bool(spec.app) == bool(spec.command):
         raise InputError('give either app = "NAME" or command = [...], and not both.')
     for name, value in spec.params.items():

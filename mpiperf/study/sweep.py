@@ -39,8 +39,8 @@ def paired_key(spec: Spec) -> str:
     return next((key for key in SIZES if swept(spec, key) != [0]), "ranks")
 
 
-def check(spec: Spec, target_kind: str) -> None:
-    if spec.scaling == "copies" and (spec.weak or target_kind != "app"):
+def check(spec: Spec) -> None:
+    if spec.scaling == "copies" and (spec.weak or spec.command):
         raise InputError(
             'scaling = "copies" needs an app, and no [weak] table. To give each rank of a '
             'program the same work, use scaling = "weak".'

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpiperf.launch import layout as layouts
 from mpiperf.launch.layout import Layout, misplacement, pins
 from mpiperf.rank import cores
 
@@ -30,6 +31,17 @@ def test_spread_uses_both_sockets_where_cpus_alternate_between_them(tmp_path, mo
 
     assert cpus("packed") == [[0, 8], [2, 10], [4, 12], [6, 14]]
     assert cpus("spread") == [[0, 8], [4, 12], [1, 9], [5, 13]]
+
+
+def test_memory_is_within_the_limit_of_a_schedulers_job(tmp_path, monkeypatch):
+    (tmp_path / "job/step").mkdir(parents=True)
+    (tmp_path / "job/memory.max").write_text("4096\n")
+    (tmp_path / "job/step/memory.max").write_text("max\n")
+    (tmp_path / "own").write_text("1:cpu:/\n0::/job/step\n")
+    monkeypatch.setattr(layouts, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(layouts, "_OWN_CGROUP", tmp_path / "own")
+
+    assert layouts.memory_here() == 4096
 
 
 def rank(host, cpus, **facts):

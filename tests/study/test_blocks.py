@@ -1,5 +1,7 @@
 """The driver's decisions, played out on planted runs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from synthetic import forge
@@ -14,7 +16,7 @@ from mpiperf.study.plan import plan
 from mpiperf.study.spec import check_spec
 
 
-def play(folder, noise=0.0, memory_bytes=10**12, **keys):
+def play(folder, noise=0.0, memory_bytes=10**12, freed_bytes=0, **keys):
     """The blocks that a study asks for, and their results. Each rank takes 10**8 bytes."""
     study = plan(check_spec({"command": ["true"], "profilers": ["timers"]} | keys), folder)
     rng, digests, blocks = np.random.default_rng(0), [], []
@@ -35,6 +37,8 @@ def play(folder, noise=0.0, memory_bytes=10**12, **keys):
             )
             digests.append(digest(path))
         blocks.append((block.method, [arm.name for arm in block.arms]))
+        if len(blocks) == 2:  # as if it were resumed on an emptier node
+            history = replace(history, memory_bytes=memory_bytes + freed_bytes)
     return blocks, analysis.overhead(tabulate(digests)).set_index("profiler")
 
 
@@ -57,16 +61,23 @@ def test_arms_that_do_not_fit_together_take_turns_in_groups_each_with_a_baseline
 
 
 def test_with_room_for_only_one_run_whole_launches_serve(tmp_path):
-    _, table = play(tmp_path, memory_bytes=2 * 10**8, blocks=3)
+    _, table = play(tmp_path, memory_bytes=2 * 10**8, freed_bytes=10**9, blocks=5)
 
-    assert table.loc["timers", "blocks"] == 3
+    assert table.loc["timers", "blocks"] == 5
     assert "do not fit in memory" in table.loc["timers", "reason"]
+
+
+def test_the_noise_floor_is_measured_when_no_tool_takes_turns(tmp_path):
+    tool = {"sampler": {"background": True}}
+    _, table = play(tmp_path, 0.01, profilers=["sampler"], profiler=tool, blocks=3)
+
+    assert table.loc["baseline-2", ["status", "method", "blocks"]].tolist() == ["ok", "launches", 3]
 
 
 def test_a_budget_ends_a_real_study_and_a_gate_fails_it(cli):
     cli.write("program.py", "")
     command = ["overhead", "--budget", 3, "--json", "-o", "out", "program.py"]
-    cli(*command, status=None)
+    assert cli(*command, status=None).stderr.startswith("[1/?]")
     spent = cli.show("out")["cases"][0]["runs"]
     done = cli(*command, "--fail-above", -100, status=1)
 

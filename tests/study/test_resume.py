@@ -8,6 +8,11 @@ import time
 import pytest
 
 import mpiperf
+from mpiperf.errors import RunError
+from mpiperf.study import provenance
+from mpiperf.study.driver import drive
+from mpiperf.study.plan import plan
+from mpiperf.study.spec import check_spec
 
 STUDY = """
     command = ["program.py"]
@@ -106,10 +111,28 @@ def test_a_failed_arm_is_tried_again_only_when_asked(cli):
     cli.write("study.toml", 'command = "python program.py"\nblocks = 1')
     cli("study", "study.toml", "-o", "out", status=1)
     cli.write("needed", "")
-    cli("study", "study.toml", "-o", "out", status=1)
+    assert "--retry" in cli("study", "study.toml", "-o", "out", status=1).stderr
     cli("study", "study.toml", "-o", "out", "--retry")
 
     assert list(mpiperf.load(cli.folder / "out").runs["status"]) == ["failed", "ok"]
+
+
+def test_blocks_of_another_build_or_processor_are_never_mixed_in(tmp_path, monkeypatch):
+    (deck := tmp_path / "deck").write_text("n = 8")
+    spec = check_spec({"command": ["true", "deck"], "blocks": 2})
+
+    def edit(progress):
+        if progress.done:
+            deck.write_text("n = 16")
+
+    with pytest.raises(RunError, match="deck changed while the study ran"):
+        drive(plan(spec, tmp_path), tmp_path / "out", edit)
+    deck.write_text("n = 8")
+    elsewhere = provenance.machine() | {"cpu": "Other"}
+    monkeypatch.setattr(provenance, "machine", lambda: elsewhere)
+    with pytest.raises(mpiperf.InputError, match="another processor"):
+        drive(plan(spec, tmp_path), tmp_path / "out", print)
+    assert len(mpiperf.load(tmp_path / "out").runs) == 1
 
 
 def test_nothing_is_overwritten_unasked(cli):

@@ -52,6 +52,11 @@ def test_ordinary_variants_give_the_clean_files_spec(tmp_path, typed):
         ('command = ["missing.py"]', "missing.py does not exist"),
         ('command = ["true"]\ninputs = ["deck.in"]', "deck.in does not exist"),
         ('command = ["true", "{size}"]\n[params]\nsizee = [1, 2]', "'sizee' is used nowhere"),
+        ('command = ["true", "{threads}"]\n[params]\nthreads = [1, 2]', "'threads' is a key"),
+        ('command = ["true", "{x}"]\n[params]\nx = nan', "params.x = nan"),
+        ('command = "mpirun -n 4 true"', "launches the ranks itself"),
+        ('command = "true < deck.in"', "no shell reads it"),
+        ('command = "./solver-{ranks}"', "solver-1 does not exist"),
         ("My study\n" + APP, "not TOML.*line 1"),
         ("app = “klein-gordon”", "straight quotes"),
         (APP.encode("utf-16"), "save it as UTF-8"),
@@ -62,9 +67,23 @@ def test_bad_input_is_refused_with_its_remedy(tmp_path, content, message):
         plan(load(tmp_path, content), tmp_path)
 
 
-def test_the_command_line_refuses_with_one_line_and_leaves_nothing(cli):
-    done = cli("overhead", "--profilers", "cprofil", "-o", "out", "klein-gordon", status=2)
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (
+            "--profilers cprofil klein-gordon",
+            "unknown profiler 'cprofil'. Did you mean 'cprofile'?",
+        ),
+        ("-n 1 head -n 2", "-n is given twice"),
+        ("apps/broken.py:app", "cannot load the app 'apps/broken.py:app': SyntaxError"),
+        ("apps/eager.py:app", "loading the app 'apps/eager.py:app' starts MPI"),
+    ],
+)
+def test_the_command_line_refuses_with_one_line_and_leaves_nothing(cli, words, message):
+    cli.write("apps/broken.py", "def (")
+    cli.write("apps/eager.py", "from mpi4py import MPI\napp = None")
+    done = cli("overhead", "-o", "out", *words.split(), status=2)
 
-    assert done.stderr.startswith("mpiperf: unknown profiler 'cprofil'. Did you mean 'cprofile'?")
+    assert done.stderr.startswith(f"mpiperf: {message}")
     assert done.stderr.count("\n") == 1 and not done.stdout
-    assert not list(cli.folder.iterdir())
+    assert [path.name for path in cli.folder.iterdir()] == ["apps"]

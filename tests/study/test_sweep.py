@@ -3,7 +3,7 @@
 import pytest
 from harness import ROOT
 
-from mpiperf import InputError
+from mpiperf import InputError, load
 from mpiperf.launch.allocation import Allocation
 from mpiperf.study import dry_run
 from mpiperf.study.plan import plan
@@ -96,3 +96,23 @@ def test_the_job_files_plan_in_full(name, cases):
     queued = Allocation("slurm", cores=16, assumed=True)
     study = plan(read_spec(ROOT / f"jobs/{name}.toml"), ROOT / "jobs", allocation=queued)
     assert (len(study.cases), study.skipped) == (cases, ())
+
+
+def test_a_comparison_keeps_the_steps_of_a_weak_table_and_every_ranks_fractions(cli):
+    app = """
+        from mpiperf import App, Solver
+
+        def setup(context):
+            table = {"name": ["x"], "share": [0.5 if context.comm.rank else 1]}
+            return Solver([("idle", lambda: None)], dict, tables=lambda: {"own": table})
+
+        app = App({"steps": 30}, setup)
+    """
+    cli.write("toy.py", app)
+    keys = 'ranks = 2\noversubscribe = true\nprofilers = "timers"\nbudget = 0.1\nweak.steps = [3]'
+    cli.write("study.toml", f'app = "toy.py:app"\n{keys}')
+    cli("study", "study.toml", "-o", "out", status=1)  # one block gives no interval
+
+    results = load(cli.folder / "out")
+    assert set(results.runs["steps"]) == {3}
+    assert results.table("own")["share"].tolist() == [1, 0.5] * 3

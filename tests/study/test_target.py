@@ -1,11 +1,15 @@
 """Unmodified programs, with their input files and swept arguments."""
 
+import os
 import shlex
+import sys
 
 import pytest
 
 import mpiperf
-from mpiperf.study.target import fill
+from mpiperf.study.plan import plan
+from mpiperf.study.spec import check_spec
+from mpiperf.study.target import fill, find_command, find_inputs
 
 PROGRAM = r"""
     #include <mpi.h>
@@ -91,7 +95,41 @@ def test_a_dry_run_prints_what_then_runs_and_writes_nothing(cli):
 
 @pytest.mark.parametrize(
     ("text", "filled"),
-    [("{n}x{n}", "4x4"), ("${n}", "${n}"), ("{print $1}", "{print $1}"), ("{text}", "{n}")],
+    [
+        ("{n}x{n}", "4x4"),
+        ("${n}", "${n}"),
+        ("{print $1}", "{print $1}"),
+        ("{text} {on}", "{n} true"),
+    ],
 )
 def test_only_known_placeholders_are_filled_and_only_once(text, filled):
-    assert fill(text, {"n": 4, "text": "{n}"}) == filled
+    assert fill(text, {"n": 4, "text": "{n}", "on": True}) == filled
+
+
+def test_each_layout_may_have_a_build_of_its_own(tmp_path):
+    for ranks in (1, 2):
+        (tmp_path / f"bt.{ranks}").touch(0o755)
+    keys = {"command": "./bt.{ranks}", "ranks": [1, 2], "oversubscribe": True}
+    targets = [case.target for case in plan(check_spec(keys), tmp_path).cases]
+
+    assert [target.program for target in targets] == [f"{tmp_path}/bt.1", f"{tmp_path}/bt.2"]
+    assert {target.name for target in targets} == {"bt.{ranks}"}
+
+
+def test_this_python_is_known_by_any_path(tmp_path):
+    (tmp_path / "solver.py").touch()
+    (tmp_path / "other").symlink_to(sys.executable)
+    relative = os.path.relpath(sys.executable, tmp_path)
+
+    assert find_command([relative, "-u", "solver.py"], tmp_path, {}).kind == "script"
+    assert find_command(["./other", "solver.py"], tmp_path, {}).kind == "executable"
+
+
+def test_a_pattern_spans_folders_and_no_input_hides_another(tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "mesh").touch()
+
+    assert list(find_inputs(["*/mesh"], {}, tmp_path)) == ["a/mesh", "b/mesh"]
+    with pytest.raises(mpiperf.InputError, match="would have one name"):
+        find_inputs(["mesh", "../b/mesh"], {}, tmp_path / "a")

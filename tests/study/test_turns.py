@@ -129,6 +129,7 @@ def test_an_arm_that_dies_in_its_turn_ends_the_others_and_gets_no_number(cli):
     row = study(
         cli,
         """
+        open("fields.h5", "w").write("the program's own")
         for step in mpiperf.steps(40):
             if step == 20 and comm.rank and {"TOOL", "MPIPERF_TURNS"} <= set(os.environ):
                 os.abort()
@@ -139,4 +140,5 @@ def test_an_arm_that_dies_in_its_turn_ends_the_others_and_gets_no_number(cli):
 
     assert (row["status"], row["percent"]) == ("failed", None)
     assert "rank 1 was killed by SIGABRT" in row["reason"]
+    assert not mpiperf.load(cli.folder / "out").skipped
     assert cli.survivors() == []

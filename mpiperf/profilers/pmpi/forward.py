@@ -4,12 +4,11 @@ On MPICH 4 and later, mpi4py makes no others. A back end calls `check` from its 
 `wrap` from its own `wrap`. Both do nothing on an MPI without such calls.
 """
 
-import mmap
 from dataclasses import replace
-from functools import cache
 
 from ...launch.library import Mpi
 from ..interface import Command, Unavailable
+from ..locate import mentions
 from .build import FORWARDER
 
 NOTE = (
@@ -18,13 +17,9 @@ NOTE = (
 )
 
 
-@cache
 def is_needed(mpi: Mpi) -> bool:
     """Whether the library has `_c` calls. Runs nothing."""
-    if mpi.family != "mpich" or not mpi.library.exists():
-        return False
-    with mpi.library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-        return image.find(b"MPI_Allreduce_c\0") >= 0
+    return mpi.family == "mpich" and mentions(mpi.library, "MPI_Allreduce_c")
 
 
 def check(mpi: Mpi) -> None:
