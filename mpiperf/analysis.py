@@ -6,19 +6,17 @@ import pandas as pd
 
 from .models import cases as _cases
 from .models import compare as _compare
+from .models import coupling as _coupling
+from .models import coupling_rows as _coupling_rows
 from .models import distortion as _distortion
 from .models import fft as _fft
 from .models import from_runs as _from_runs
+from .models import gemm as _gemm
 from .models import overhead as _overhead
 from .models import prediction as _prediction
 from .models import question as _question
-from .report.prediction import section as _section
-from .report.sections import contention as _contention
-from .report.sections import coupling as _coupling
-from .report.sections import gemm as _gemm
-from .report.sections import layouts as _layouts
-from .report.sections import vector as _vector
-from .report.sweeps import as_table as _as_table
+from .models import sweeps as _sweeps
+from .models import vector as _vector
 from .store.results import Results
 
 __all__ = [
@@ -33,6 +31,7 @@ __all__ = [
     "held_out",
     "kernel_costs",
     "layouts",
+    "mpi_shares",
     "overhead",
     "predict",
     "vector_fits",
@@ -55,8 +54,13 @@ def compare(a: Results, b: Results) -> pd.DataFrame:
 
 
 def kernel_costs(results: Results) -> pd.DataFrame:
-    """What each profiler adds to each kernel. docs/profilers.md describes this and the next."""
+    """What each profiler adds to each kernel. docs/profilers.md describes this and the next two."""
     return _distortion.kernel_costs(results.runs, results.kernels, overhead(results))
+
+
+def mpi_shares(results: Results) -> pd.DataFrame:
+    """The share of the run that each MPI tool puts in MPI, against the lightest tool's."""
+    return _distortion.mpi_shares(results.runs, results.mpi, overhead(results))
 
 
 def advice(results: Results) -> pd.DataFrame:
@@ -66,36 +70,35 @@ def advice(results: Results) -> pd.DataFrame:
 
 def vector_fits(results: Results) -> pd.DataFrame:
     """α + bytes/β for each vector operation and regime. docs/gpu.md describes this and the next."""
-    section = _vector.build(results)
-    found = section.data["vector"] if section else []
-    rows = [case | fit for case in found for fit in case["fits"]]
-    return pd.DataFrame(rows).drop(columns=["times", "fits"], errors="ignore")
+    measured = _vector.by_case(results)
+    return pd.DataFrame([one.case | fit for one in measured for fit in one.fits.to_dict("records")])
 
 
 def gemm(results: Results) -> pd.DataFrame:
     """Each matrix product's rate, error and share of the peak."""
-    section = _gemm.build(results)
-    return pd.DataFrame(section.data["gemm"] if section else [])
+    return pd.DataFrame([row for found in _gemm.by_case(results) for row in _gemm.rows(*found)])
 
 
 def layouts(results: Results) -> pd.DataFrame:
     """Each layout's time, cost and explanation. docs/clusters.md describes this and the next."""
-    return _as_table(_layouts.build(results))
+    return _sweeps.as_table(row for _, row in _sweeps.layouts(results))
 
 
 def contention(results: Results) -> pd.DataFrame:
     """Each layout's time as measured, and as the contention model predicts it."""
-    return _as_table(_contention.build(results))
+    return _sweeps.as_table(tested.row for tested in _sweeps.contention(results))
 
 
 def coupling(results: Results) -> pd.DataFrame:
     """Each chain's coupling value in each case. docs/prediction.md describes this and the next."""
-    return _coupling.table(results, "coupling_values")
+    values = _coupling_rows.values(_from_runs.observe(results))
+    return pd.DataFrame([_coupling_rows.value_row(*found) for found in values])
 
 
 def held_out(results: Results) -> pd.DataFrame:
     """Each case's step as measured, and as each model predicts it from its lone kernels."""
-    return _coupling.table(results, "coupling")
+    estimates = _coupling.estimates(_from_runs.observe(results))
+    return pd.DataFrame([_coupling_rows.estimate_row(estimate) for estimate in estimates])
 
 
 def fft_parts(results: Results) -> pd.DataFrame:
@@ -113,4 +116,4 @@ def predict(
 ) -> pd.DataFrame:
     """One row with the keys of `mpiperf predict --json`. Raises InputError if it declines."""
     question = _question.pose(_from_runs.observe(results), params, ranks, target)
-    return pd.DataFrame([_section(_prediction.predict(question)).data])
+    return pd.DataFrame([_prediction.predict(question).row()])

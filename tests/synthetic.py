@@ -34,6 +34,11 @@ def forge(path, times, kernels, turn_steps=0, startup_s=0.5, **meta):
     return path
 
 
+def made_by(*command):
+    """The keys for `forge` of a run of this command."""
+    return {"provenance": _META["provenance"] | {"spec": {"command": command}}}
+
+
 def _rank(spool, rank, seconds, kernels, turn_steps, startup_s):
     times, count = np.rint(seconds * 1e9).astype(int), len(seconds)
     steps = np.zeros(count, record._STEP)

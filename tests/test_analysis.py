@@ -30,7 +30,16 @@ def test_the_recorded_results_stay_small():
 @pytest.mark.parametrize(
     ("study", "models"),
     [
-        ("profilers", {"overhead": "percent", "kernel_costs": "added_s", "advice": "ci_high"}),
+        (
+            "profilers",
+            {
+                "overhead": "percent",
+                "kernel_costs": "added_s",
+                "advice": "ci_high",
+                "mpi_shares": "shift_points",
+            },
+        ),
+        ("contention", {"layouts": "efficiency", "contention": "predicted_s"}),
         ("gemm", {"gemm": "flop_per_s"}),
         ("vector", {"vector_fits": "alpha_s"}),
     ],
@@ -42,3 +51,5 @@ def test_models_give_numbers_where_they_apply_and_no_rows_elsewhere(tmp_path, st
     for model, column in models.items():
         assert getattr(analysis, model)(results)[column].notna().any()
         assert getattr(analysis, model)(lone_run).empty
+    # The benchmarks choose their own number of calls, so their steps say nothing of scaling.
+    assert analysis.layouts(results).empty or study not in ("gemm", "vector")

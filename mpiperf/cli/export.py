@@ -1,6 +1,5 @@
 """The export and compare commands."""
 
-import json
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import InputError, RunError, unknown
-from .analyse import Force, Json, Paths, refuse_to_replace
+from .analyse import Force, Json, Paths, print_sections, refuse_to_replace
 
 _FORMATS = ("csv", "extrap", "hatchet", "perfetto", "share")
 
@@ -72,19 +71,18 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare two studies, kernel by kernel."""
+    import pandas as pd
+
     from .. import analysis
     from ..models.compare import regressions
-    from ..report import comparison, document, terminal
+    from ..report import comparison
     from ..report.sections import excluded
     from ..store.results import load
 
     before, after = load(a), load(b)
     table = analysis.compare(before, after)
-    sections = [comparison.build(table), *filter(None, map(excluded.build, (before, after)))]
-    if as_json:
-        print(json.dumps(document.as_json(sections), indent=1, allow_nan=False))
-    else:
-        terminal.show(sections)
+    left_out = excluded.of(pd.concat([before.runs, after.runs]), before.skipped + after.skipped)
+    print_sections([comparison.build(table), *filter(None, [left_out])], as_json)
     if fail_above is not None and len(failed := regressions(table, fail_above)):
         names = ", ".join(dict.fromkeys(failed["name"]))
         raise RunError(f"slower by more than {fail_above:g}%, or with no interval: {names}.")

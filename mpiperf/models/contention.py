@@ -19,7 +19,8 @@ MIN_GAMMA = 1.1  # below this, the two equations are nearly the same one
 class Observation:
     """One layout. All must give a rank the same work.
 
-    times: one for each block. bandwidths: a rank's bytes per second, in each probe launch.
+    times: one for each block, the same blocks in all layouts.
+    bandwidths: a rank's bytes per second, in each probe launch.
     """
 
     times: np.ndarray
@@ -57,8 +58,8 @@ class Fit:
 
 def fit(observations: Sequence[Observation]) -> Fit:
     """Each block is fitted by itself, and the intervals are over blocks."""
-    blocks = min(len(found.times) for found in observations)
-    times = np.array([found.times[:blocks] for found in observations])
+    times = np.array([found.times for found in observations])
+    blocks = times.shape[1]
     communication = np.array([[found.communication_s] for found in observations])
     bandwidth = np.array([np.median(found.bandwidths) for found in observations])
     gamma = bandwidth.max() / bandwidth

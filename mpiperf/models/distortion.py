@@ -4,32 +4,24 @@ Every figure is a difference between two arms in the same block, and the sample 
 """
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
-from ..store.format import BASELINE, SECOND_BASELINE, VALID
-from .cases import by_case
+from ..store.format import SECOND_BASELINE, VALID
+from .cases import records_by_case
 from .intervals import Interval, mean_interval
-from .overhead import pairs
+from .overhead import Pair, Run, paired
 
 DEFAULT_BUDGET_PERCENT = 5.0
 
 _WHO = ["study", "case", "profiler", "reference", "method", "blocks"]
 _SHIFT = ["share_percent", "shift_points", "shift_low", "shift_high", "differs"]
-KERNEL_COLUMNS = [
-    *_WHO,
-    "kernel",
-    "per",
-    "time_s",
-    "added_s",
-    "added_low_s",
-    "added_high_s",
-    *_SHIFT,
-]
+_ADDED = ["added_s", "added_low_s", "added_high_s"]
+KERNEL_COLUMNS = [*_WHO, "kernel", "per", "time_s", *_ADDED, *_SHIFT]
 MPI_COLUMNS = [*_WHO, *_SHIFT]
 ADVICE_COLUMNS = [
     *("study", "case", "profiler", "budget_percent", "verdict"),
@@ -43,27 +35,28 @@ def kernel_costs(runs: pd.DataFrame, kernels: pd.DataFrame, costs: pd.DataFrame)
     `costs` is the `overhead` table. An arm's intervals hold for all its kernels at once, at 95%:
     one of thirty plain intervals would miss by chance, and blame that kernel.
     """
+    by_run: dict[str, dict[str, Any]] = defaultdict(dict)
+    for row in kernels.itertuples():
+        by_run[row.run][row.kernel] = row
     rows = []
-    for who, paired in _against_lightest(runs, kernels, costs, "timers", ("turns", "launches")):
-        stepped = bool(paired["loop_s"].notna().all() and paired["loop_s_base"].notna().all())
-        (time, share), (usual, usual_share) = (
-            _kernel_times(paired, kernels, suffix, stepped) for suffix in ("", "_base")
-        )
+    for who, blocks in _against_lightest(runs, by_run, costs, "timers", ("turns", "launches")):
+        every = [run for pair in blocks for run in pair]
+        stepped = all(math.isfinite(run["loop_s"]) for run in every)
         # A kernel that some block lacks cannot be paired.
-        names = [name for name in usual.dropna(axis=1) if name in time.dropna(axis=1)]
-        names = [name for name in names if usual[name].any()]
-        for name in names:
-            added = _joint_interval(time[name] - usual[name], len(names))
-            shift = _joint_interval(share[name] - usual_share[name], len(names))
+        names = [k for k in by_run[every[1]["run"]] if all(k in by_run[r["run"]] for r in every)]
+        found = np.array([_kernel_times(run, by_run[run["run"]], names, stepped) for run in every])
+        (time, share), (usual, usual_share) = (found[side::2].transpose(1, 2, 0) for side in (0, 1))
+        timed = [
+            n for n in range(len(names)) if usual[n].any() and np.isfinite(found[..., n]).all()
+        ]
+        for n in timed:
+            added = mean_interval(time[n] - usual[n], comparisons=len(timed))
+            shift = mean_interval(share[n] - usual_share[n], comparisons=len(timed))
             rows.append(
                 who
-                | {
-                    "kernel": name,
-                    "per": "step" if stepped else "run",
-                    "time_s": usual[name].mean(),
-                }
-                | dict(zip(("added_s", "added_low_s", "added_high_s"), added, strict=True))
-                | _shift(usual_share[name].mean(), shift)
+                | {"kernel": names[n], "per": "step" if stepped else "run"}
+                | {"time_s": usual[n].mean(), **dict(zip(_ADDED, added, strict=True))}
+                | _shift(usual_share[n].mean(), shift)
             )
     return pd.DataFrame(rows, columns=KERNEL_COLUMNS)
 
@@ -77,18 +70,18 @@ def mpi_shares(runs: pd.DataFrame, mpi: pd.DataFrame, costs: pd.DataFrame) -> pd
         run: calls.groupby("name")[["calls", "time_s"]].sum() for run, calls in mpi.groupby("run")
     }
     rows = []
-    for who, paired in _against_lightest(runs, mpi, costs, "mpi", ("launches",)):
+    for who, blocks in _against_lightest(runs, by_run, costs, "mpi", ("launches",)):
         shares = []
-        for pair in paired.itertuples():
-            usual, own = by_run[pair.run_base], by_run[pair.run]
+        for arm, base in blocks:
+            usual, own = by_run[base["run"]], by_run[arm["run"]]
             # Calls that are rarer than steps are the set-up's, and wait mostly for other ranks.
-            names = usual.index[usual["calls"] >= pair.steps_base]
+            names = usual.index[usual["calls"] >= base["steps"]]
             if len(names):
                 # A tool's totals include the set-up. Its own start and end would only dilute them.
-                run_s = pair.wall_s_base + pair.loop_s - pair.loop_s_base
-                run_s = run_s if math.isfinite(run_s) else pair.wall_s
+                run_s = base["wall_s"] + arm["loop_s"] - base["loop_s"]
+                run_s = run_s if math.isfinite(run_s) else arm["wall_s"]
                 own_s, usual_s = own["time_s"].reindex(names).sum(), usual["time_s"][names].sum()
-                shares.append((own_s / run_s / pair.ranks, usual_s / pair.wall_s_base / pair.ranks))
+                shares.append(np.array([own_s / run_s, usual_s / base["wall_s"]]) / arm["ranks"])
         if len(shares) > 1:
             share, usual_share = 100 * np.array(shares).T
             rows.append(who | _shift(usual_share.mean(), mean_interval(share - usual_share)))
@@ -127,66 +120,45 @@ def _measured(costs: pd.DataFrame) -> pd.DataFrame:
 
 def _against_lightest(
     runs: pd.DataFrame,
-    data: pd.DataFrame,
+    having: Collection[str],
     costs: pd.DataFrame,
     usual: str,
     methods: tuple[str, ...],
-) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """Each arm that has rows in `data`, paired by block with the lightest such arm.
+) -> Iterator[tuple[dict[str, Any], list[Pair]]]:
+    """Each arm with runs in `having`, paired by block with the lightest such arm.
 
     That is `usual` where it ran: among cheap arms, the lowest estimate would be chosen by noise.
     """
-    costs = _measured(costs)
-    for identity, group in by_case(runs):
-        where = {key: identity[key] for key in ("study", "case")}
-        own = costs[(costs["study"] == where["study"]) & (costs["case"] == where["case"])]
-        arms = own[own["profiler"].isin(group["profiler"][group["run"].isin(data["run"])])]
-        if len(arms) < 2:
-            continue
-        by_cost = list(arms.sort_values("percent")["profiler"])
-        lightest = min(by_cost, key=lambda arm: (arm != usual, usual not in arm.split("+")))
-        others = group[group["profiler"] != BASELINE]
-        others = others.assign(profiler=others["profiler"].replace(lightest, BASELINE))
-        for arm in arms["profiler"][arms["profiler"] != lightest]:
+    percents: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+    for row in _measured(costs).itertuples():
+        percents[row.study, row.case][row.profiler] = row.percent
+    for own in records_by_case(runs) if percents and having else ():
+        where = {key: own[0][key] for key in ("study", "case")}
+        cost = percents[where["study"], where["case"]]
+        seen = {run["profiler"] for run in own if run["run"] in having}
+        arms = [arm for arm in cost if arm in seen]
+        lightest = min(
+            arms, key=lambda a: (a != usual, usual not in a.split("+"), cost[a]), default=""
+        )
+        for arm in (arm for arm in arms if arm != lightest):
             for method in methods:
-                paired = pairs(others, arm, method)
-                paired = paired[
-                    paired["run"].isin(data["run"]) & paired["run_base"].isin(data["run"])
-                ]
-                if len(paired) > 1:
+                blocks = paired(own, arm, method, lightest)
+                blocks = [pair for pair in blocks if all(run["run"] in having for run in pair)]
+                if len(blocks) > 1:
                     who = {"profiler": arm, "reference": lightest, "method": method}
-                    yield where | who | {"blocks": len(paired)}, paired
+                    yield where | who | {"blocks": len(blocks)}, blocks
                     break
 
 
 def _kernel_times(
-    paired: pd.DataFrame, kernels: pd.DataFrame, suffix: str, stepped: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Blocks by kernels: the mean rank's time in a step (or a run), and its percentage."""
-    run, ranks, loop_s, steps = (
-        paired[name + suffix].to_numpy() for name in ("run", "ranks", "loop_s", "steps")
-    )
-    own = kernels[kernels["run"].isin(run)]
-
-    def by_block(column: str) -> pd.DataFrame:
-        table = own.pivot(index="run", columns="kernel", values=column).astype(float)
-        return table.loc[run, own["kernel"].unique()].reset_index(drop=True)
-
+    run: Run, kernels: Mapping[str, Any], names: Sequence[str], stepped: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """By kernel, the mean rank's time in a step (or a run), and its percentage."""
     if stepped:
-        time, whole_s = by_block("mean_step_s"), loop_s / (steps - 1)
-    else:
-        time, whole_s = (
-            by_block("total_s").div(ranks, axis=0),
-            by_block("self_s").sum(axis=1) / ranks,
-        )
-    return time, 100 * time.div(whole_s, axis=0)
-
-
-def _joint_interval(differences: pd.Series, comparisons: int) -> Interval:
-    """Student's t with Bonferroni's correction."""
-    blocks, mean = len(differences), float(differences.mean())
-    reach = stdtrit(blocks - 1, 1 - 0.025 / comparisons) * differences.std() / math.sqrt(blocks)
-    return Interval(mean, mean - reach, mean + reach)
+        time = np.array([kernels[name].mean_step_s for name in names])
+        return time, 100 * time * (run["steps"] - 1) / run["loop_s"]
+    total = np.array([kernels[name].total_s for name in names])
+    return total / run["ranks"], 100 * total / sum(row.self_s for row in kernels.values())
 
 
 def _shift(share: float, shift: Interval) -> dict[str, Any]:

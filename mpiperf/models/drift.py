@@ -6,7 +6,6 @@ just before and after each one tell which it was.
 """
 
 import numpy as np
-import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 _NEIGHBOURS = 3  # on each side
@@ -19,8 +18,8 @@ def steady_times(loop: np.ndarray, time_s: np.ndarray) -> np.ndarray:
 
     This is a median polish of log time = the loop's own + the machine's at that moment.
     """
-    logs = pd.Series(np.log(time_s.clip(1e-9)))
-    own = logs.groupby(loop).median().to_numpy()
+    logs = np.log(time_s.clip(1e-9))
+    own = _by_loop(loop, logs)
     telling = np.exp(own[loop]) >= _TELLING * np.median(time_s)
     if len(own) <= 2 * _NEIGHBOURS:  # too few loops to speak for each other
         return np.exp(own)
@@ -28,6 +27,18 @@ def steady_times(loop: np.ndarray, time_s: np.ndarray) -> np.ndarray:
     for _ in range(_SWEEPS):
         excess = np.where(telling, logs - own[loop], np.nan)
         around = sliding_window_view(np.pad(excess, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)
-        machine = pd.DataFrame(np.delete(around, _NEIGHBOURS, axis=1)).median(axis=1).fillna(0)
-        own = (logs - machine + machine.median()).groupby(loop).median().to_numpy()
+        around = np.sort(np.delete(around, _NEIGHBOURS, axis=1))  # NaN comes last
+        starts = np.arange(len(around)) * around.shape[1]
+        machine = np.nan_to_num(_medians(around.ravel(), starts, np.isfinite(around).sum(axis=1)))
+        own = _by_loop(loop, logs - machine + np.median(machine))
     return np.exp(own)
+
+
+def _by_loop(loop: np.ndarray, values: np.ndarray) -> np.ndarray:
+    counts = np.bincount(loop)
+    return _medians(values[np.lexsort((values, loop))], counts.cumsum() - counts, counts)
+
+
+def _medians(ordered: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The median of each sorted stretch."""
+    return (ordered[starts + (counts - 1).clip(0) // 2] + ordered[starts + counts // 2]) / 2

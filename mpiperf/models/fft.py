@@ -12,10 +12,10 @@ import pandas as pd
 
 from .cases import by_case, timing_runs
 from .intervals import mean_interval, percent_interval
+from .kernels import PART
 
 PARTS = ("fft", "packing", "exchange", "waiting", "pointwise", "other")
 FACTORS = ("fft", "engine", "exchange", "process_grid")
-_PREFIX = "part:"
 
 Case = dict[str, Any]
 
@@ -68,12 +68,12 @@ def problem(case: Case) -> Case:
 
 def _samples(runs: pd.DataFrame, kernels: pd.DataFrame) -> Iterator[tuple[Case, pd.DataFrame]]:
     """Each case, and by block its step and parts: means over ranks, so that the parts add up."""
-    is_part = kernels["kernel"].isin([_PREFIX + name for name in PARTS])
+    is_part = kernels["kernel"].isin([PART + name for name in PARTS])
     marked = kernels[is_part].dropna(subset="mean_step_s")
     if marked.empty:
         return
     parts = marked.pivot(index="run", columns="kernel", values="mean_step_s")
-    parts = parts.rename(columns=lambda name: name.removeprefix(_PREFIX))
+    parts = parts.rename(columns=lambda name: name.removeprefix(PART))
     parts = parts.reindex(columns=list(PARTS)).fillna(0.0)
     step = kernels[~is_part].groupby("run")["mean_step_s"].sum().reindex(parts.index)
     parts["other"] = step - parts.sum(axis=1)

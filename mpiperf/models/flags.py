@@ -78,7 +78,7 @@ def of_products(rates: pd.DataFrame, params: Mapping[str, Any]) -> Iterator[Flag
     for _, row in rates.iterrows():
         what, peak = f"{row['device']} {row['kernel']}, {gemm.name(row)}", row["peak_flop_per_s"]
         calls = row["calls"]
-        batch = f"{what}, {calls} call(s)"
+        batch = f"{what}, {calls:,} call{'s' * (calls > 1)}"
         yield from _above_peak(batch, row["flop_per_s"], peak, "FLOP/s")
         if params["calls"] == "auto":
             continue

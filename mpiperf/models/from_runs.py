@@ -10,13 +10,15 @@ from typing import Any
 import pandas as pd
 
 from ..chains import Chain, window
+from ..store.read import stored_tables
 from ..store.results import Results, load
 from ..store.spreadsheet import is_table
 from . import machine
-from .cases import by_case, timing_runs
+from .cases import LIGHT_ARMS, by_case, circumstances, mean_step_s, timing_runs
 from .drift import steady_times
 from .from_tables import read_tables
-from .observed import Observed, Sample, Work, merged
+from .kernels import outermost
+from .observed import LIGHT, Observed, Sample, Work, merged
 
 # Calls that move no message, or whose message another call has counted.
 _NO_MESSAGE = r"MPI_(Comm_|Type_|Wait|Test|Iprobe|Probe|Mprobe|Get_|Irecv|Recv|Mrecv|Win_sync)"
@@ -46,12 +48,6 @@ def _in(table: pd.DataFrame, runs: pd.DataFrame) -> pd.Series:
     return table["run"].isin(runs["run"])
 
 
-def machine_name(provenance: Mapping[str, Any]) -> str:
-    """Nodes of one kind are one machine, whatever their host names."""
-    gpus = "".join(f", {gpu}" for gpu in dict.fromkeys(provenance["gpus"]))
-    return f"{provenance['cpus']} × {provenance['cpu']}{gpus}"
-
-
 def _case(timed: Results, all_runs: pd.DataFrame) -> Observed:
     first = timed.runs.iloc[0]
     case = Observed(
@@ -61,8 +57,8 @@ def _case(timed: Results, all_runs: pd.DataFrame) -> Observed:
         ranks_per_node=int(first["ranks_per_node"]),
         samples=[_sample(run) for run in timed.runs.to_dict("records")],
         setting={
-            "machine": machine_name(first["provenance"]),
-            "mpi": first["provenance"]["mpi_library"],
+            **circumstances(first["provenance"]),
+            "profiler": LIGHT if first["profiler"] in LIGHT_ARMS else first["profiler"],
             "threads": int(first["threads"]),
             # Someone else's launcher placed these ranks; a study's default is the nearest thing.
             "binding": "packed" if first["binding"] == "external" else first["binding"],
@@ -95,22 +91,22 @@ def _sample(run: Mapping[str, Any]) -> Sample:
 
 def _with_loops(case: Observed, timed: Results) -> Observed:
     samples, overflowed = [], set[Chain]()
-    for number, sample in enumerate(case.samples):
-        one = replace(timed, runs=timed.runs.iloc[[number]])
-        kernels, loops, times = (one.table(f"coupling_{t}") for t in ("kernels", "loops", "times"))
+    for sample, path in zip(case.samples, timed.runs["path"], strict=True):
+        names = ("coupling_kernels", "coupling_loops", "coupling_times")
+        kernels, loops, times = stored_tables(Path(path), *names)
         order = tuple(kernels["kernel"])
         chains = [
             window(order, *place) for place in zip(loops["first"], loops["length"], strict=True)
         ]
 
         # Every rank lists its rows in one order. A loop takes as long as its slowest rank.
-        slowest = times["time_s"].to_numpy(float).reshape(case.ranks, -1).max(axis=0)
-        steady_s = steady_times(times["loop"].to_numpy()[: len(slowest)], slowest)
-        step_s, *pass_s = steady_s / loops["passes"].to_numpy()
+        slowest = times["time_s"].astype(float).reshape(case.ranks, -1).max(axis=0)
+        steady_s = steady_times(times["loop"][: len(slowest)], slowest)
+        step_s, *pass_s = steady_s / loops["passes"]
         looped = dict(zip(chains[1:], pass_s, strict=True))
         samples.append(replace(sample, step_s=step_s, loops=looped))
 
-        overflowed |= {chains[loop] for loop in times.loc[~times["finite"], "loop"]}
+        overflowed |= {chains[loop] for loop in times["loop"][~times["finite"]]}
     return replace(
         case,
         samples=samples,
@@ -134,24 +130,26 @@ def _with_work(case: Observed, timed: Results, all_runs: pd.DataFrame) -> Observ
             region = parents[region] if parents.get(region) in parents else region
         return region
 
-    runs = all_runs.set_index("run")
-    mean_s = (runs["loop_s"] / (runs["steps"] - 1)).fillna(runs["step_s"])
-    share = kernels["mean_step_s"] / kernels["run"].map(mean_s)
-    shares = {k: s for k, s in share.groupby(kernels["kernel"]).median().items() if top(k) == k}
+    outer = kernels[outermost(kernels)]
+    share = outer["mean_step_s"] / outer["run"].map(mean_step_s(all_runs.set_index("run")))
+    shares = share.groupby(outer["kernel"]).median().to_dict()
     if shares and (total := sum(shares.values())) > 1:
         shares = {name: value / total for name, value in shares.items()}
 
     work = _operations(case, timed)
-    calls = timed.mpi[_in(timed.mpi, all_runs)]
-    calls = calls[calls["region"].isin(parents)]
+    profile = timed.profile[_in(timed.profile, all_runs)]
+    every = profile[profile["kind"] == "mpi"]
+    calls = every[every["region"].isin(parents)]
+    region = calls["region"].map(top)
+    if not region.isin(shares).all():  # in a part, which does not say whose kernel it is
+        return replace(case, shares=shares, work=work)
     if calls.empty:
-        counted = _in(timed.mpi, all_runs).any() or case.ranks == 1
+        counted = len(every) or case.ranks == 1
         return replace(
             case, shares=shares, work=work, mpi_shares=dict.fromkeys(shares, 0.0) if counted else {}
         )
 
     # The profile covers the first step too, so it is set against totals that do.
-    region = calls["region"].map(top)
     each_step = calls["run"].nunique() * case.ranks * case.steps
     totals = (
         timed.kernels[timed.kernels["run"].isin(calls["run"])].groupby("kernel")["total_s"].sum()

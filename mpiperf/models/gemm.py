@@ -1,11 +1,29 @@
 """The rate of each matrix product, beside the vendor's and the device's peak."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from ..store.results import Results
+from .gpu import by_case_with
 from .intervals import geometric_interval
 
 PRODUCT = ["device", "precision", "transpose", "m", "n", "k", "calls"]
+
+
+def by_case(results: Results) -> Iterator[tuple[dict[str, Any], dict[str, str], pd.DataFrame]]:
+    """Each case of the benchmark, with what its set-up chose, and its `rates`."""
+    for case, own in by_case_with(results, "gemm"):
+        yield case, own.runs["choices"].iloc[-1], rates(own.table("gemm"))
+
+
+def rows(
+    case: dict[str, Any], choices: dict[str, str], table: pd.DataFrame
+) -> list[dict[str, Any]]:
+    """From `by_case`: the rows of the JSON."""
+    return [case | row | {"name": choices[row["device"]]} for row in table.to_dict("records")]
 
 
 def rates(table: pd.DataFrame) -> pd.DataFrame:
@@ -14,23 +32,24 @@ def rates(table: pd.DataFrame) -> pd.DataFrame:
     worst = ["time_s", "launch_s", "first_s", "error", "peak_flop_per_s"]
     runs = table.groupby(["run", *keys], sort=False)[[*worst, "ran_on"]].max()
     groups = runs.groupby(keys, sort=False)
-    rows = groups[["error", "peak_flop_per_s", "ran_on"]].max().reset_index()
-    rows[["time_s", "low_s", "high_s"]] = [geometric_interval(t) for _, t in groups["time_s"]]
-    rows[["launch_s", "first_s"]] = groups[["launch_s", "first_s"]].median().to_numpy()
+    found = groups[["error", "peak_flop_per_s", "ran_on"]].max().reset_index()
+    found[["time_s", "low_s", "high_s"]] = [geometric_interval(t) for _, t in groups["time_s"]]
+    found[["launch_s", "first_s"]] = groups[["launch_s", "first_s"]].median().to_numpy()
 
-    flop = 2.0 * rows["m"] * rows["n"] * rows["k"]
-    vendor_s = rows["time_s"].where(rows["kernel"] == "vendor")
-    return rows.assign(
-        flop_per_s=flop / rows["time_s"],
-        flop_per_s_low=flop / rows["high_s"],
-        flop_per_s_high=flop / rows["low_s"],
-        unsynchronised_flop_per_s=(flop / rows["launch_s"]).where(rows["device"] == "gpu"),
-        share_of_peak=flop / rows["time_s"] / rows["peak_flop_per_s"],
-        times_vendor=rows["time_s"] / vendor_s.groupby([rows[c] for c in PRODUCT]).transform("max"),
-        # Round-off in a sum of K random terms grows as √K.
+    flop = 2.0 * found["m"] * found["n"] * found["k"]
+    vendor_s = found["time_s"].where(found["kernel"] == "vendor")
+    return found.assign(
+        flop_per_s=flop / found["time_s"],
+        flop_per_s_low=flop / found["high_s"],
+        flop_per_s_high=flop / found["low_s"],
+        unsynchronised_flop_per_s=(flop / found["launch_s"]).where(found["device"] == "gpu"),
+        share_of_peak=flop / found["time_s"] / found["peak_flop_per_s"],
+        times_vendor=found["time_s"]
+        / vendor_s.groupby([found[c] for c in PRODUCT]).transform("max"),
+        # Round-off in a sum of K random terms gfound as √K.
         error_limit=8
-        * np.sqrt(rows["k"] + 1)
-        * np.where(rows["precision"] == "single", 2**-23, 2**-52),
+        * np.sqrt(found["k"] + 1)
+        * np.where(found["precision"] == "single", 2**-23, 2**-52),
     ).drop(columns=["low_s", "high_s"])
 
 

@@ -20,11 +20,12 @@ class Interval(NamedTuple):
         return (self.high - self.low) / 2
 
 
-def _t(blocks: int) -> float:
-    return float(stdtrit(blocks - 1, 0.975))
+def student(degrees: float, comparisons: int = 1) -> float:
+    """The t of a 95% interval; or of several that hold all at once, by Bonferroni's correction."""
+    return float(stdtrit(degrees, 1 - 0.025 / comparisons))
 
 
-def mean_interval(values: ArrayLike, pilot: int = 0) -> Interval:
+def mean_interval(values: ArrayLike, pilot: int = 0, comparisons: int = 1) -> Interval:
     """Student's t interval; its bounds are NaN with fewer than two values.
 
     If the first `pilot` values fixed how many there are, the plain interval covers too rarely.
@@ -34,9 +35,9 @@ def mean_interval(values: ArrayLike, pilot: int = 0) -> Interval:
     sample = np.asarray(values, float)
     if len(sample) < 2:
         return Interval(float(sample[0]) if len(sample) else math.nan, math.nan, math.nan)
-    reach = _t(len(sample)) * sample.std(ddof=1)
+    reach = student(len(sample) - 1, comparisons) * sample.std(ddof=1)
     if 2 <= pilot < len(sample):
-        reach = max(reach, _t(pilot) * sample[:pilot].std(ddof=1))
+        reach = max(reach, student(pilot - 1, comparisons) * sample[:pilot].std(ddof=1))
     mean, half = float(sample.mean()), float(reach / math.sqrt(len(sample)))
     return Interval(mean, mean - half, mean + half)
 
@@ -59,7 +60,7 @@ def change_interval(before: ArrayLike, after: ArrayLike) -> Interval:
     if min(map(len, logs)) > 1:
         variances = np.array([sample.var(ddof=1) / len(sample) for sample in logs]).clip(1e-100)
         freedom = variances.sum() ** 2 / (variances**2 / [len(s) - 1 for s in logs]).sum()
-        half = stdtrit(freedom, 0.975) * math.sqrt(variances.sum())
+        half = student(freedom) * math.sqrt(variances.sum())
     return Interval(*(100 * math.expm1(bound) for bound in (change, change - half, change + half)))
 
 
@@ -82,7 +83,7 @@ def blocks_to_resolve(values: ArrayLike) -> float:
     if not relative < 1e3:
         return math.inf
     blocks = max(len(sample) + 1, math.floor((1.96 * relative) ** 2))
-    while _t(blocks) * relative > math.sqrt(blocks):
+    while student(blocks - 1) * relative > math.sqrt(blocks):
         blocks += 1
     return blocks
 

@@ -1,27 +1,34 @@
 """One problem on several layouts: which is fastest, which is cheapest, and how well it scales."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .cases import by_case, timing_runs
+from .cases import by_case, placement, timing_runs
 from .intervals import Interval, geometric_interval
+
+# A step of the benchmarks that store these is a sweep of tests, and its time says nothing.
+BENCHMARK_TABLES = {"vector", "gemm"}
 
 
 @dataclass(frozen=True)
 class Point:
-    """One layout. runs: all of its case's. times: one for each block, in the order run."""
+    """One layout. runs: all of its case's. times: by the number of their block."""
 
     case: dict[str, Any]
     runs: pd.DataFrame
-    times: np.ndarray
+    times: dict[int, float]
 
-    @property
+    @cached_property
     def time(self) -> Interval:
-        return geometric_interval(self.times)
+        return geometric_interval(list(self.times.values()))
+
+    def in_blocks(self, blocks: Iterable[int]) -> np.ndarray:
+        return np.array([self.times[block] for block in blocks])
 
     @property
     def cores(self) -> int:
@@ -39,6 +46,15 @@ class Series:
     @property
     def emulated(self) -> bool:
         return any(point.case["emulated_nodes"] for point in self.points)
+
+    def name(self, point: Point) -> str:
+        case = point.case
+        name = placement(case)
+        if any(other.case["threads"] > 1 for other in self.points):
+            name += f" with {case['threads']} thread{'s' * (case['threads'] > 1)}"
+        if len({other.case["binding"] for other in self.points}) > 1:
+            name += ", unbound" if case["binding"] == "none" else f", {case['binding']}"
+        return name
 
     @property
     def fastest(self) -> Point:
@@ -64,29 +80,35 @@ class Series:
         return ratio(base, point, work * base.cores / point.cores)
 
 
-def sweeps(runs: pd.DataFrame) -> Iterator[Series]:
+def find_series(runs: pd.DataFrame) -> list[Series]:
     """Each problem that one study timed on two layouts or more."""
-    groups: dict[tuple[str, int], list[tuple[dict[str, Any], pd.DataFrame]]] = {}
-    for case, own in by_case(runs):
-        number = own["options"].iloc[0].get("series")
-        if number is not None and len(timing_runs(own)):
-            groups.setdefault((case["study"], number), []).append((case, own))
+    swept = [
+        "series" in options and BENCHMARK_TABLES.isdisjoint(tables)
+        for options, tables in zip(runs["options"], runs["tables"], strict=True)
+    ]
+    groups: dict[tuple[str, int], list[tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]] = {}
+    for case, own in by_case(runs.loc[swept]):
+        if len(timed := timing_runs(own)):
+            number = own["options"].iloc[0]["series"]
+            groups.setdefault((case["study"], number), []).append((case, own, timed))
 
+    found = []
     for members in (members for members in groups.values() if len(members) > 1):
-        timed = [timing_runs(own) for _, own in members]
-        stepped = all(chosen["step_s"].notna().all() for chosen in timed)
+        stepped = all(timed["step_s"].notna().all() for _, _, timed in members)
+        column = "step_s" if stepped else "wall_s"
         points = tuple(
-            Point(case, own, chosen["step_s" if stepped else "wall_s"].to_numpy(float))
-            for (case, own), chosen in zip(members, timed, strict=True)
+            Point(case, own, dict(zip(timed["block"], timed[column], strict=True)))
+            for case, own, timed in members
         )
-        scaling = timed[0]["options"].iloc[0].get("scaling", "strong")
-        yield Series(scaling, "step" if stepped else "run", points)
+        scaling = points[0].runs["options"].iloc[0].get("scaling", "strong")
+        found.append(Series(scaling, "step" if stepped else "run", points))
+    return found
 
 
 def ratio(point: Point, other: Point, factor: float = 1.0) -> Interval:
     """`factor` times one layout's time over another's, block by block, which cancels drift."""
-    blocks = min(len(point.times), len(other.times))
-    return geometric_interval(factor * point.times[:blocks] / other.times[:blocks])
+    blocks = sorted(point.times.keys() & other.times.keys())
+    return geometric_interval(factor * point.in_blocks(blocks) / other.in_blocks(blocks))
 
 
 def pop(useful: pd.DataFrame) -> dict[str, float]:

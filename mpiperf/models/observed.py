@@ -12,6 +12,8 @@ import numpy as np
 
 from ..chains import Chain, windows
 
+LIGHT = "light"  # the profiler of a setting, for any arm that hardly disturbs the program
+
 
 @dataclass(frozen=True)
 class Work:
@@ -125,6 +127,15 @@ class Observed:
         inside = sum(self.mpi_shares.get(region, 0.0) / repeats[region] for region in regions)
         whole = sum(self.shares.get(region, 0.0) / repeats[region] for region in regions)
         return min(1.0, inside / whole) if whole else math.nan
+
+    def fits_in(self, touched_bytes: float) -> str:
+        """The first cache that could hold this much of a rank's, or "RAM"; "" if unknown."""
+        if not self.caches or math.isnan(touched_bytes):
+            return ""
+        for level, size in sorted(self.caches.items()):
+            if touched_bytes * (self.ranks_per_node if level == max(self.caches) else 1) <= size:
+                return level
+        return "RAM"
 
     def blind(self) -> "Observed":
         """The case as a model may see it when predicting it: lone kernels and counts, no more."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..store.format import BASELINE, SECOND_BASELINE, VALID
-from .cases import IDENTITY, by_case
+from .cases import IDENTITY, records_by_case
 from .intervals import (
     Interval,
     blocks_to_resolve,
@@ -49,10 +49,9 @@ def overhead(runs: pd.DataFrame, turns: pd.DataFrame) -> pd.DataFrame:
     docs/statistics.md defines the columns. Only "ok" and "unverified" rows have numbers.
     """
     by_run, rows = turns_by_run(turns), []
-    for identity, group in by_case(runs):
-        if compared := group["compared"].iloc[0]:
-            own = group.to_dict("records")
-            rows += [identity | {"profiler": name} | _arm(name, own, by_run) for name in compared]
+    for own in records_by_case(runs):
+        identity = {name: own[0][name] for name in IDENTITY}
+        rows += [identity | {"profiler": n} | _arm(n, own, by_run) for n in own[0]["compared"]]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -61,23 +60,18 @@ def turns_by_run(turns: pd.DataFrame) -> dict[str, np.ndarray]:
     return {run: records[rows] for run, rows in turns.groupby("run").indices.items()}
 
 
-def paired(runs: Sequence[Run], profiler: str, method: str) -> list[Pair]:
-    """Of one case's runs, the blocks in which both the arm and the baseline are valid."""
+def paired(
+    runs: Sequence[Run], profiler: str, method: str, reference: str = BASELINE
+) -> list[Pair]:
+    """Of one case's runs, the blocks in which both the arm and its reference are valid."""
     runs = [run for run in runs if run["method"] == method]
     disturbed = {run["block"] for run in runs if run["asleep_cpu_share"] > BUSY_ASLEEP}
     valid = [run for run in runs if run["status"] in VALID and run["block"] not in disturbed]
-    arm, baseline = (
+    arm, base = (
         {run["block"]: run for run in valid if run["profiler"] == name}
-        for name in (profiler, BASELINE)
+        for name in (profiler, reference)
     )
-    return [(arm[block], baseline[block]) for block in sorted(arm.keys() & baseline.keys())]
-
-
-def pairs(runs: pd.DataFrame, profiler: str, method: str) -> pd.DataFrame:
-    """`paired` as a table, with the baseline's columns named `*_base`."""
-    found = paired(runs.to_dict("records"), profiler, method)
-    rows = [[*arm.values(), *baseline.values()] for arm, baseline in found]
-    return pd.DataFrame(rows, columns=[*runs, *(f"{name}_base" for name in runs)])
+    return [(arm[block], base[block]) for block in sorted(arm.keys() & base.keys())]
 
 
 def log_ratios(blocks: Sequence[Pair], turns: Mapping[str, np.ndarray]) -> list[Ratio]:

@@ -6,13 +6,13 @@ No time of a held-out case, other than its lone kernels', reaches a prediction o
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ..errors import InputError
 from . import coupling, curves
-from .intervals import Interval
+from .intervals import Interval, student
 from .observed import Observed, spread
 from .question import MIN_VALUES, Question, beyond, neighbours, same
 
@@ -40,6 +40,17 @@ class Answer:
     def log_rms(self) -> float:
         return math.sqrt(np.mean(np.log1p(np.clip(self.errors, -0.999, None)) ** 2))
 
+    def row(self) -> dict[str, Any]:
+        keys = ("held_out_error_percent", "worst_error_percent", "test_error_percent")
+        values = (*percents(self.errors), percents(self.tests)[0])
+        return {"model": self.model, **dict(zip(keys, values, strict=True))}
+
+
+def percents(errors: Sequence[float]) -> tuple[float, float]:
+    """The mean and the worst of relative errors."""
+    sizes = 100 * np.abs(errors)
+    return (float(sizes.mean()), float(sizes.max())) if len(sizes) else (math.nan, math.nan)
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -57,6 +68,24 @@ class Prediction:
     measured_s: float = math.nan
     extrapolating: bool = False
     warnings: Sequence[str] = ()
+
+    def row(self) -> dict[str, Any]:
+        """The keys of the JSON."""
+        case, best = self.case, self.answers[0]
+        row = {key: getattr(case, key) for key in ("target", "params", "ranks", "ranks_per_node")}
+        for name, band in (("step", self.step), ("wall", self.wall)):
+            keys = (f"{name}_s", f"{name}_low_s", f"{name}_high_s")
+            row |= dict(zip(keys, band or (None, None, None), strict=True))
+        return {
+            **row,
+            "steps": case.steps or None,
+            **best.row(),
+            "measured_s": self.measured_s,
+            "extrapolating": self.extrapolating,
+            "warnings": list(self.warnings),
+            "curves": best.laws,
+            "models": [answer.row() | {"time_s": answer.time_s} for answer in self.answers],
+        }
 
 
 def predict(question: Question) -> Prediction:
@@ -101,17 +130,13 @@ def _band(time_s: float, half: float) -> Interval:
     return Interval(time_s, time_s * math.exp(-half), time_s * math.exp(min(half, 50)))
 
 
-def _t(degrees: int) -> float:
-    return float(stdtrit(degrees, 0.975))
-
-
 def _measured(
     question: Question, case: Observed, training: Sequence[Observed], name: str
 ) -> Prediction:
     runs = len(case.values(name))
     basis = [case] if runs > 2 else training
     degrees, deviation = sum(len(one.values(name)) - 1 for one in basis), spread(basis, name)
-    half = _t(degrees) * deviation * math.sqrt(1 + 1 / runs) if degrees else math.nan
+    half = student(degrees) * deviation * math.sqrt(1 + 1 / runs) if degrees else math.nan
     return Prediction(
         question.case,
         _band(case.mean(name), half),
@@ -129,7 +154,7 @@ def _half_width(answer: Answer, cases: Sequence[Observed], name: str) -> float:
     deviation = np.nan_to_num(spread(cases, name))
     runs = np.mean([len(case.values(name)) for case in cases])
     model = max(answer.log_rms, deviation / math.sqrt(runs))
-    return _t(len(answer.errors) - 1) * math.hypot(model, deviation)
+    return student(len(answer.errors) - 1) * math.hypot(model, deviation)
 
 
 def _from_lone_kernels(question: Question, case: Observed) -> Prediction | None:

@@ -14,7 +14,7 @@ from .. import apps
 from ..apps import Plan
 from ..errors import InputError, unknown
 from .curves import POINTS, RANKS
-from .observed import Observed, size_of
+from .observed import LIGHT, Observed, size_of
 
 MIN_VALUES = 3  # on an axis: two to draw a curve through, and one to test it
 MAX_AXES = 3
@@ -81,7 +81,12 @@ def ask(
     per_node = _count("ranks_per_node", given.pop("ranks_per_node", None))
     per_node = min(ranks, per_node or max(case.ranks_per_node for case in cases))
 
-    setting = {name: _setting(name, given.pop(name, None), cases) for name in cases[0].setting}
+    # A program's own parameter may share a name with a part of the setting, such as threads.
+    own = {name for case in cases for name in case.params}
+    setting = {
+        name: _setting(name, None if name in own else given.pop(name, None), cases)
+        for name in cases[0].setting
+    }
     cases = [case for case in cases if case.setting == setting]
     if not cases:
         raise InputError(f"no case was measured with all of {setting}: --set fewer of them.")
@@ -156,7 +161,7 @@ def _setting(name: str, wanted: Any, cases: Sequence[Observed]) -> Any:
     """The value asked for, or part of it; else the plain one; else the only one."""
     values = [case.setting.get(name) for case in cases]
     if wanted is None:
-        plain = [value for value in values if value in ("packed", False) or value == 1]
+        plain = [value for value in values if value in ("packed", LIGHT, False) or value == 1]
         return _only(
             name, [value for value in plain if value is not True] or values, f"--set {name}="
         )

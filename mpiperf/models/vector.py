@@ -1,12 +1,15 @@
 """t = α + bytes/β for vector operations, and the size at which one device overtakes another."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..store.results import Results
+from .gpu import by_case_with
 from .intervals import geometric_interval, mean_interval
 
 SERIES = ["device", "op", "cache", "timing"]
@@ -20,6 +23,21 @@ _RESOLVED = 0.2  # β is stated only if bytes make up this share of the longest 
 class Line(NamedTuple):
     alpha_s: float
     beta_bytes_per_s: float
+
+
+class Measured(NamedTuple):
+    """One case of the benchmark. choices: what its set-up chose."""
+
+    case: dict[str, Any]
+    choices: dict[str, str]
+    curves: pd.DataFrame
+    fits: pd.DataFrame
+
+
+def by_case(results: Results) -> Iterator[Measured]:
+    for case, own in by_case_with(results, "vector"):
+        runs = by_run(own.table("vector"))
+        yield Measured(case, own.runs["choices"].iloc[-1], curves(runs), fits(runs))
 
 
 def fit(sizes: ArrayLike, seconds: ArrayLike) -> Line:

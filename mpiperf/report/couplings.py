@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..chains import Chain, windows
-from ..models import coupling
+from ..models import coupling, coupling_rows
 from ..models.intervals import Interval
 from ..models.observed import Observed, size_of
 from . import words
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _STRONGEST = 12
 _TREND_CHAINS = 4
+_LEAST_SCALE = 0.2  # on either side of 1: a narrower scale would make noise look like coupling
 _WEIGHTY = 0.02  # of a step: the C of a lighter chain is mostly the clock's noise
 
 
@@ -45,9 +46,7 @@ def values(cases: Sequence[Observed]) -> list[Section]:
     if not cases:
         return []
     names = dict(zip(map(id, cases), labels(cases), strict=True))
-    found = [
-        (case, chain, coupling.value(case, chain)) for case in cases for chain in _chains(case)
-    ]
+    found = list(coupling_rows.values(cases))
 
     def cells(case: Observed, chain: Chain, value: Interval) -> dict[str, str]:
         return {"case": names[id(case)], **_cells(case, chain, value)}
@@ -68,16 +67,12 @@ def values(cases: Sequence[Observed]) -> list[Section]:
         tables=[Table(title, [cells(*entry) for entry in strongest])],
         figures=_figures(cases),
         notes=notes,
-        data={"coupling_values": [_data(*entry) for entry in found]},
+        data={"coupling_values": [coupling_rows.value_row(*entry) for entry in found]},
     )
     every = Table("", [cells(*entry) for entry in found])
     return (
         [main, Section("Every coupling value", tables=[every], appendix=True)] if title else [main]
     )
-
-
-def _chains(case: Observed) -> list[Chain]:
-    return list(dict.fromkeys(c for length in case.lengths for c in windows(case.order, length)))
 
 
 def _gain(case: Observed, chain: Chain, value: Interval) -> float:
@@ -87,18 +82,8 @@ def _gain(case: Observed, chain: Chain, value: Interval) -> float:
     return (nearest - 1) * alone_s / case.lone_s.sum() / (len(chain) - 1)
 
 
-def _cache(case: Observed, touched: float) -> str:
-    """The first level that could hold this much; "" if unknown."""
-    if not case.caches or math.isnan(touched):
-        return ""
-    for level, size in sorted(case.caches.items()):
-        if touched * (case.ranks_per_node if level == max(case.caches) else 1) <= size:
-            return level
-    return "RAM"
-
-
 def _memory(case: Observed, touched: float) -> str:
-    level = _cache(case, touched)
+    level = case.fits_in(touched)
     return f"{words.size(touched)} ({level})" if level else words.size(touched)
 
 
@@ -108,26 +93,12 @@ def _largest_alone(case: Observed, chain: Chain) -> float:
 
 def _cells(case: Observed, chain: Chain, value: Interval) -> dict[str, str]:
     return {
-        "chain": "+".join(chain),
+        "chain": " + ".join(chain),
         "C": words.between(*("" if math.isnan(bound) else f"{bound:.3f}" for bound in value)),
         "time": words.seconds(case.loops[chain]),
         "memory": _memory(case, case.touched_bytes.get(chain, math.nan)),
         "largest kernel alone": _memory(case, _largest_alone(case, chain)),
         "MPI": words.percent(100 * case.mpi_share(chain), ""),
-    }
-
-
-def _data(case: Observed, chain: Chain, value: Interval) -> dict[str, Any]:
-    touched = case.touched_bytes.get(chain, math.nan)
-    return {
-        **{key: getattr(case, key) for key in ("target", "params", "ranks", "ranks_per_node")},
-        "machine": case.setting["machine"],
-        "chain": chain,
-        **dict(zip(("value", "ci_low", "ci_high"), value, strict=True)),
-        "time_s": case.loops[chain],
-        "touched_bytes": touched,
-        "fits_in": _cache(case, touched) or None,
-        "mpi_share": case.mpi_share(chain),
     }
 
 
@@ -140,37 +111,39 @@ def _figures(cases: Sequence[Observed]) -> list[Figure]:
     for number, family in enumerate(families.values()):
         length = min(min(case.lengths) for case in family)
         family = [case for case in family if length in case.lengths]
-        grid = np.array([_by_position(case, length) for case in family]).T
+        grid = np.array([_by_position(case, length) for case in family]).transpose(1, 2, 0)
         # Where kernels repeat, the case that tells most of them apart names the rows.
         order = max((case.order for case in family), key=lambda order: len(set(order)))
-        rows = {
-            "+".join(chain): row for chain, row in zip(windows(order, length), grid, strict=True)
+        bounded = {
+            "+".join(chain): row
+            for chain, row in zip(windows(order, length), grid, strict=True)
+            if np.isfinite(row).any()
         }
-        rows = {name: row for name, row in rows.items() if np.isfinite(row).any()}
+        rows = {name: estimates for name, (estimates, _, _) in bounded.items()}
         if not rows:
             continue
         caption = (
             f"Coupling values of {family[0].target}: blue chains help each other, red ones hinder. "
-            f"Chains under {_WEIGHTY:.0%} of a step are blank."
+            f"Bold values differ from 1 at 95%. Chains under {_WEIGHTY:.0%} of a step are blank."
         )
-        draw = partial(_heat_map, rows, labels(family))
+        draw = partial(_heat_map, bounded, labels(family))
         figures.append(Figure(f"coupling-map-{number}", caption, draw, 2 + 0.22 * len(rows)))
         for axis, place in (("size", _size), ("ranks", lambda case: case.ranks)):
             lines = _lines(family, axis)
             if any(len(line) > 1 for line in lines):
                 caption = (
                     f"The strongest couplings of {family[0].target} against {axis}. A line joins "
-                    "cases that are otherwise alike."
+                    "cases that are otherwise alike. The tables have the intervals."
                 )
                 draw = partial(_trend, rows, family, lines, axis, place)
                 figures.append(Figure(f"coupling-{axis}-{number}", caption, draw, 3.6))
     return figures
 
 
-def _by_position(case: Observed, length: int) -> list[float]:
-    least_s = _WEIGHTY * case.lone_s.sum()
+def _by_position(case: Observed, length: int) -> list[Interval]:
+    least_s, blank = _WEIGHTY * case.lone_s.sum(), Interval(math.nan, math.nan, math.nan)
     return [
-        coupling.value(case, chain).estimate if case.loops[chain] >= least_s else math.nan
+        coupling.value(case, chain) if case.loops[chain] >= least_s else blank
         for chain in windows(case.order, length)
     ]
 
@@ -197,13 +170,24 @@ def _lines(family: Sequence[Observed], axis: str) -> list[list[int]]:
 
 
 def _heat_map(rows: dict[str, np.ndarray], columns: Sequence[str], axes: "Axes") -> None:
-    grid = np.array(list(rows.values()))
-    reach = max(0.05, float(np.nanmax(np.abs(np.log(grid)))))
+    """Each row has the cases' estimates, low bounds and high bounds."""
+    grid, low, high = np.array(list(rows.values())).transpose(1, 0, 2)
+    reach = max(math.log1p(_LEAST_SCALE), float(np.nanmax(np.abs(np.log(grid)))))
     axes.imshow(np.log(grid), cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
     for (row, column), value in np.ndenumerate(grid if len(columns) <= 16 else np.empty((0, 0))):
         if math.isfinite(value):
             colour = "white" if abs(math.log(value)) > 0.6 * reach else "black"
-            axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, size=7)
+            weight = "bold" if low[row, column] > 1 or high[row, column] < 1 else "normal"
+            axes.text(
+                column,
+                row,
+                f"{value:.2f}",
+                ha="center",
+                va="center",
+                color=colour,
+                size=7,
+                weight=weight,
+            )
     axes.set_xticks(range(len(columns)), columns, rotation=40, ha="right")
     axes.set_yticks(range(len(rows)), list(rows))
     bar = axes.figure.colorbar(axes.images[0], ax=axes, label="C")
@@ -234,6 +218,7 @@ def _trend(
     for (dashes, marker), line in zip(styles, lines if len(lines) > 1 else (), strict=False):
         shared = [part for part in parts[line[0]] if all(part in parts[other] for other in line)]
         axes.plot([], [], dashes, marker=marker, ms=3, color="C7", label=" ".join(shared))
+    axes.update_datalim([(place(family[0]), 1 + side * _LEAST_SCALE) for side in (-1, 1)])
     axes.set_xscale("log")
     places = sorted({place(case) for case in family})
     ticks = places[:: math.ceil(len(places) / 6)]

@@ -18,7 +18,7 @@ from . import sections
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_NUMBER = re.compile(r"$|(below |[-+−±<≥] ?)?\d")
+_NUMBER = re.compile(r"$|(below |[-+−±<≥[] ?)?-?\d")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Figure:
 class Section:
     """findings: sentences for the top of a report. data: the keys that it adds to the JSON.
 
-    An `appendix` is left out of the terminal.
+    An `appendix` is left out of the terminal, and follows the method in a page.
     """
 
     title: str
@@ -64,6 +64,10 @@ class Section:
     notes: Sequence[str] = ()
     data: Mapping[str, Any] = field(default_factory=dict)
     appendix: bool = False
+
+    @property
+    def has_body(self) -> bool:
+        return bool(self.figures or self.notes or any(table.rows for table in self.tables))
 
 
 def build(results: Results) -> list[Section]:
@@ -79,7 +83,9 @@ def build(results: Results) -> list[Section]:
         seen = results if getattr(module, "SHOWS_IMPORTED", False) else launched
         found = module.build(seen) if len(seen.runs) else None
         built += found if isinstance(found, list) else [found]
-    return [section for section in built if section]
+    document = [section for section in built if section]
+    appendices = [section for section in document if section.appendix]
+    return [section for section in document if not section.appendix] + appendices[::-1]
 
 
 def as_json(document: Sequence[Section]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..errors import InputError, unknown
 from ..models.cases import by_case, cases, timing_runs
+from ..models.kernels import kernel_runs
 from ..models.overhead import overhead
 from ..store.results import Results
 from . import words
@@ -102,7 +103,7 @@ def _call_paths(results: Results, runs: pd.DataFrame) -> Iterator[tuple[str, flo
     timed = timing_runs(runs)
     yield from (("run", seconds) for seconds in timed["wall_s"])
     yield from (("step", seconds) for seconds in timed["step_s"].dropna())
-    for _, kernels in _kernels(results, runs).groupby("run"):
+    for _, kernels in kernel_runs(runs, results.kernels)[1].groupby("run"):
         parents = _parents(kernels)
         for name, seconds in zip(kernels["kernel"], kernels["mean_step_s"], strict=True):
             path = [name]
@@ -114,7 +115,7 @@ def _call_paths(results: Results, runs: pd.DataFrame) -> Iterator[tuple[str, flo
 
 def write_hatchet(results: Results, stream: TextIO) -> None:
     """For `hatchet.GraphFrame.from_literal`: a tree for each case, in seconds of the mean rank."""
-    found = [(case, _kernels(results, runs)) for case, runs in by_case(results.runs)]
+    found = [(case, kernel_runs(runs, results.kernels)[1]) for case, runs in by_case(results.runs)]
     found = [(case, kernels) for case, kernels in found if len(kernels)]
     if not found:
         raise InputError(
@@ -136,11 +137,6 @@ def write_hatchet(results: Results, stream: TextIO) -> None:
 def _node(name: str, inclusive_s: float, own_s: float) -> dict[str, Any]:
     metrics = {"time (inc)": inclusive_s, "time": own_s}
     return {"frame": {"name": name, "type": "region"}, "metrics": metrics, "children": []}
-
-
-def _kernels(results: Results, runs: pd.DataFrame) -> pd.DataFrame:
-    timed = timing_runs(runs[runs["run"].isin(results.kernels["run"])])
-    return results.kernels[results.kernels["run"].isin(timed["run"])]
 
 
 def _parents(kernels: pd.DataFrame) -> dict[str, str]:

@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from ..models.intervals import Interval
-from ..models.prediction import Answer, Prediction
+from ..models.prediction import Answer, Prediction, percents
 from . import words
 from .document import Section, Table
 
@@ -26,7 +23,8 @@ _MEANINGS = {
 def section(found: Prediction) -> Section:
     case, best = found.case, found.answers[0]
     asked = " ".join(f"{name}={value}" for name, value in case.params.items())
-    findings = [f"{case.target} {asked} on {case.nodes} node(s) × {case.ranks_per_node} rank(s):"]
+    where = f"{words.many(case.ranks, 'rank')} of {words.many(case.nodes, 'node')}"
+    findings = [" ".join(filter(None, (case.target, asked, f"on {where}:")))]
     if found.step:
         findings.append(f"A step takes {_band(found.step)}.")
     if found.wall:
@@ -41,7 +39,8 @@ def section(found: Prediction) -> Section:
         )
     if best.tests:
         findings.append(
-            f"Held-out error: {_errors(best.tests)}, on {len(best.tests)} case(s) that no fit used."
+            f"Held-out error: {_errors(best.tests)}, on {words.many(len(best.tests), 'case')} "
+            "that no fit used."
         )
     if best.model != "measured" and math.isfinite(found.measured_s):
         error = words.percent(100 * (best.time_s / found.measured_s - 1))
@@ -57,23 +56,19 @@ def section(found: Prediction) -> Section:
         notes.append(f"Runs of one case differ by {100 * found.spread:.1f}% (standard deviation).")
     tables = [
         Table("", [_cells(answer) for answer in found.answers if best.model != "measured"]),
-        Table("", [{"part": part, "seconds": law} for part, law in best.laws.items()]),
+        Table(
+            "", [{"part": part, "its curve, in seconds": law} for part, law in best.laws.items()]
+        ),
     ]
-    return Section("Prediction", findings, tables, notes=notes, data=_data(found))
+    return Section("Prediction", findings, tables, notes=notes, data=found.row())
 
 
 def _band(band: Interval) -> str:
     return words.between(*map(words.seconds, band))
 
 
-def _percents(errors: Sequence[float]) -> tuple[float, float]:
-    """The mean and the worst."""
-    sizes = 100 * np.abs(errors)
-    return (float(sizes.mean()), float(sizes.max())) if len(sizes) else (math.nan, math.nan)
-
-
 def _errors(errors: Sequence[float]) -> str:
-    return "mean {:.1f}%, worst {:.1f}%".format(*_percents(errors)) if errors else ""
+    return "mean {:.1f}%, worst {:.1f}%".format(*percents(errors)) if errors else ""
 
 
 def _cells(answer: Answer) -> dict[str, str]:
@@ -82,28 +77,4 @@ def _cells(answer: Answer) -> dict[str, str]:
         "time": words.seconds(answer.time_s),
         "error, each training case left out": _errors(answer.errors),
         "error on held-out cases": _errors(answer.tests),
-    }
-
-
-def _model(answer: Answer) -> dict[str, Any]:
-    keys = ("held_out_error_percent", "worst_error_percent", "test_error_percent")
-    values = (*_percents(answer.errors), _percents(answer.tests)[0])
-    return {"model": answer.model, **dict(zip(keys, values, strict=True))}
-
-
-def _data(found: Prediction) -> dict[str, Any]:
-    case, best = found.case, found.answers[0]
-    data = {key: getattr(case, key) for key in ("target", "params", "ranks", "ranks_per_node")}
-    for name, band in (("step", found.step), ("wall", found.wall)):
-        keys = (f"{name}_s", f"{name}_low_s", f"{name}_high_s")
-        data |= dict(zip(keys, band or (None, None, None), strict=True))
-    return {
-        **data,
-        "steps": case.steps or None,
-        **_model(best),
-        "measured_s": found.measured_s,
-        "extrapolating": found.extrapolating,
-        "warnings": list(found.warnings),
-        "curves": best.laws,
-        "models": [_model(answer) | {"time_s": answer.time_s} for answer in found.answers],
     }

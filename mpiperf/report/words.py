@@ -1,7 +1,9 @@
 """Numbers and cases as text. A missing number is an empty cell."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -32,6 +34,49 @@ def seconds(value: float, sign: str = "") -> str:
     return _scaled(value, _TIME_UNITS, sign)
 
 
+def _decimals(value: float, digits: int) -> int:
+    """The decimals that show so many significant digits."""
+    return max(0, digits - 1 - math.floor(math.log10(value * 1.0005))) if value > 0 else 0
+
+
+def seconds_between(estimate: float, low: float, high: float) -> str:
+    """As 188 µs (133 to 266), with the digits that tell the bounds apart."""
+    if not math.isfinite(estimate + low + high):
+        return seconds(estimate)
+    scale, unit = time_unit(estimate)
+    usual = max(_decimals(estimate / scale, 3), _decimals(low / scale, 2))
+    decimals = min(max(usual, _decimals((high - low) / scale, 1)), usual + 2)
+    middle, *bounds = (f"{time / scale:,.{decimals}f}" for time in (estimate, low, high))
+    return between(f"{middle} {unit}", *bounds)
+
+
+def seconds_plus_minus(estimate: float, error: float, sign: str = "") -> str:
+    """As 2.07 ± 0.66 ms."""
+    if not math.isfinite(estimate + error) or not error:
+        return seconds(estimate, sign)
+    scale, unit = time_unit(largest := max(abs(estimate), error))
+    usual = _decimals(largest / scale, 3)
+    decimals = min(max(usual, _decimals(error / scale, 1)), usual + 2)
+    return f"{estimate / scale:{sign},.{decimals}f} ± {error / scale:,.{decimals}f} {unit}"
+
+
+def many(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'s' * int(number != 1)}"
+
+
+def first_of(shown: int, total: int, things: str) -> list[str]:
+    """A note, if some were left out."""
+    return [f"{things}: these are the first {shown} of {total}."] * (total > shown)
+
+
+def rate(bytes_per_s: float) -> str:
+    return size(bytes_per_s) and f"{size(bytes_per_s)}/s"
+
+
+def percent_between(row: Mapping[str, Any], key: str = "percent") -> str:
+    return between(*(percent(row[name]) for name in (key, "ci_low", "ci_high")))
+
+
 def size(value: float, sign: str = "") -> str:
     return _scaled(value, ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")), sign)
 
@@ -53,17 +98,26 @@ def plus_minus(estimate: str, error: str) -> str:
     return f"{estimate} ± {error}" if estimate and error else estimate
 
 
-def placement(case: Mapping[str, Any]) -> str:
-    """Nodes × ranks on each. Nodes that are only parts of one host always say so."""
-    if case["emulated_nodes"]:
-        return f"{case['emulated_nodes']} × {case['ranks_per_node']} emulated on one host"
-    return f"{case['nodes']} × {case['ranks_per_node']}"
+def run_name(run: Mapping[str, Any]) -> str:
+    """Its file, from its study's folder on."""
+    path = Path(run["path"])
+    return path.name if run["path"] == run["source"] else str(Path(*path.parts[-4:]))
+
+
+def study_names(cases: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """Each study by the name of its folder or file; by its path, if that is not enough."""
+    sources = {case["study"]: case["source"] for case in cases}
+    names = {study: Path(source).name or source for study, source in sources.items()}
+    return names if len(set(names.values())) == len(names) else sources
 
 
 def case_labels(cases: Sequence[Mapping[str, Any]]) -> list[str]:
     """A short name for each case, from what differs between them; "" if there is only one."""
-    layout = ("target", "ranks", "nodes", "emulated_nodes", "threads", "binding")
-    described = [{**{key: case.get(key) for key in layout}, **case["params"]} for case in cases]
+    layout: tuple[str, ...] = ("target", "ranks", "nodes", "emulated_nodes", "threads", "binding")
+    placed = {tuple(case[key] for key in (*layout, "ranks_per_node")) for case in cases}
+    if len(placed) > len({place[:-1] for place in placed}):  # the last node need not be full
+        layout += ("ranks_per_node",)
+    described = [{**{key: case[key] for key in layout}, **case["params"]} for case in cases]
     # A parameter that only one program has differs from nothing in the others.
     values: dict[tuple[Any, str], set[str]] = defaultdict(set)
     for facts in described:
@@ -78,12 +132,12 @@ def case_labels(cases: Sequence[Mapping[str, Any]]) -> list[str]:
         for facts in described
     ]
 
-    # The same case in two studies is told apart by the study's number.
-    studies = list(dict.fromkeys(case["study"] for case in cases))
+    # The same case in two studies is told apart by the study.
+    studies = study_names(cases)
     distinct = {(case["study"], case["case"]) for case in cases}
     if len(set(labels)) == len(distinct) or len(studies) == 1:
         return labels
     return [
-        f"#{studies.index(case['study']) + 1} {label}".strip()
+        f"{studies[case['study']]} {label}".strip()
         for case, label in zip(cases, labels, strict=True)
     ]

@@ -59,7 +59,7 @@ def _run(name: str, output: Path, profile: Profile) -> dict[str, Any]:
     """A row of `Results.runs`. Nothing but the profile is known, so it holds no time."""
     unknown = ("wall_s", "startup_s", "shutdown_s", "memory_bytes", "asleep_cpu_share")
     return {
-        **dict.fromkeys(("path", "run", "study"), str(output)),
+        **dict.fromkeys(("path", "source", "run", "study"), str(output)),
         **dict.fromkeys((*unknown, "step_s", "loop_s"), np.nan),
         **dict.fromkeys(("case", "block", "points", "steps", "loops", "seed"), 0),
         **dict.fromkeys(("nodes", "ranks_per_node", "threads", "output_bytes"), 0),

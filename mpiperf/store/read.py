@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +52,33 @@ def open_run(path: Path) -> Iterator[h5py.File]:
 
 def columns(dataset: h5py.Dataset) -> Columns:
     """A table's columns, with text as str."""
-    rows = dataset[()]
+    return _decoded(dataset[()])
+
+
+def _decoded(rows: np.ndarray) -> Columns:
     return {
         name: np.array([cell.decode() for cell in rows[name]], object)
         if rows.dtype[name].kind == "O"
         else rows[name]
-        for name in rows.dtype.names
+        for name in rows.dtype.names or ()
     }
+
+
+_memory_type = cache(h5py.h5t.py_create)
+
+
+def _whole(file: h5py.File, name: str, dtype: np.dtype) -> np.ndarray:
+    """A dataset of a known type. To look the type up would double the cost of reading it."""
+    dataset = h5py.h5d.open(file.id, name.encode())
+    values = np.zeros(dataset.shape, dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values, _memory_type(dtype))
+    return values
+
+
+def stored_tables(path: Path, *names: str) -> list[Columns]:
+    """Further tables of one run."""
+    with open_run(path) as file:
+        return [columns(file[f"tables/{name}"]) for name in names]
 
 
 def slabs(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
@@ -70,19 +91,23 @@ def slabs(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
 
 def digest(path: Path) -> Digest:
     with open_run(path) as file:
-        run = {"path": str(path), **json.loads(file["meta"][()])}
-        run |= _over_ranks(file["ranks"][()])
+        present = set(file)
+        source = path.parent.parent.parent if path.parent.name.startswith("block-") else path
+        run: dict[str, Any] = {"path": str(path), "source": str(source)}
+        run |= json.loads(_whole(file, "meta", format.TEXT).item())
+        run |= _over_ranks(_whole(file, "ranks", format.RANK))
         run |= {"steps": 0, "loops": 0, "step_s": np.nan, "loop_s": np.nan}
-        run["tables"] = list(file.get("tables", ()))
+        run["tables"] = list(file["tables"]) if "tables" in present else []
         turns: Columns = {}
         first_loop = None
-        if "steps" in file:
-            info = file["steps/info"][()]
+        if "steps" in present:
+            info = _whole(file, "steps/info", format.STEP)
             first_loop = info["loop"] == 0
             summary, turns = _over_steps(file["steps/time_s"], info)
             run |= summary
-        kernels = _over_kernels(file["kernels"], first_loop) if "kernels" in file else {}
-        return Digest(run, turns, kernels, columns(file["profile"]) if "profile" in file else {})
+        kernels = _over_kernels(file, first_loop) if "kernels" in present else {}
+        profile = _decoded(_whole(file, "profile", format.ENTRY)) if "profile" in present else {}
+        return Digest(run, turns, kernels, profile)
 
 
 def _over_ranks(ranks: np.ndarray) -> dict[str, Any]:
@@ -146,12 +171,13 @@ def stepping_times(times: h5py.Dataset, first_loop: np.ndarray) -> tuple[np.ndar
     return slowest, np.concatenate(means)
 
 
-def _over_kernels(group: h5py.Group, first_loop: np.ndarray | None) -> Columns:
-    names, totals = columns(group["names"]), group["totals"][()]
+def _over_kernels(file: h5py.File, first_loop: np.ndarray | None) -> Columns:
+    names = _decoded(_whole(file, "kernels/names", format.KERNEL))
+    totals = _whole(file, "kernels/totals", format.TOTAL)
     step_s = mean_step_s = np.full(len(names["name"]), np.nan)
     by_rank = totals["time_s"]
     if first_loop is not None:
-        slowest, stepped = stepping_times(group["time_s"], first_loop)
+        slowest, stepped = stepping_times(file["kernels/time_s"], first_loop)
         step_s, mean_step_s = np.median(slowest, axis=0), stepped.mean(axis=0)
         by_rank = np.where(stepped.any(axis=0), stepped, by_rank)
     return {

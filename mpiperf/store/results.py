@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..errors import InputError
 from . import format, imported
-from .read import Columns, Digest, Unreadable, columns, digest, open_run
+from .read import Columns, Digest, Unreadable, columns, digest, open_run, stored_tables
 
 _MANY_FILES = 400
 _MAX_READERS = 8
@@ -25,7 +25,7 @@ _KERNELS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Results:
     """Tables joined by their `run` column; docs/api.md lists the columns.
 
@@ -50,9 +50,12 @@ class Results:
 
     def samples(self, run: str) -> Iterator[pd.DataFrame]:
         """One run's raw times, a table for each rank. Kernel "" is the whole step."""
-        with open_run(Path(self.runs.set_index("run")["path"][run])) as file:
-            if "steps" not in file:
-                return
+        found = self.runs[self.runs["run"] == run]
+        if found.empty:
+            raise InputError(f"there is no run {run!r}: give a value of the column `run`.")
+        if not found["steps"].iloc[0]:
+            return
+        with open_run(Path(found["path"].iloc[0])) as file:
             info, has_kernels = columns(file["steps/info"]), "kernels" in file
             names = np.array(["", *(columns(file["kernels/names"])["name"] if has_kernels else ())])
             for rank, step_s in enumerate(file["steps/time_s"]):
@@ -70,11 +73,13 @@ class Results:
 
     def table(self, name: str) -> pd.DataFrame:
         """A further table that an app or a tool stored, from every run that has it."""
-        frames = []
-        for run, path, tables in self.runs[["run", "path", "tables"]].itertuples(index=False):
-            if name in tables:
-                with open_run(Path(path)) as file:
-                    frames.append(pd.DataFrame({"run": run, **columns(file["tables"][name])}))
+        frames = [
+            pd.DataFrame({"run": run, **stored_tables(Path(path), name)[0]})
+            for run, path, tables in zip(
+                *(self.runs[c] for c in ("run", "path", "tables")), strict=True
+            )
+            if name in tables
+        ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame({"run": []})
 
 
@@ -135,8 +140,9 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Results
 
 def tabulate(digests: Sequence[Digest], skipped: Iterable[tuple[str, str]] = ()) -> Results:
     ids = [found.run["run"] for found in digests]
+    runs = pd.DataFrame([found.run for found in digests])
     return Results(
-        runs=pd.DataFrame([found.run for found in digests]),
+        runs=runs.assign(source=runs.groupby("study")["source"].transform("first")),
         kernels=_stack(ids, [found.kernels for found in digests], _KERNELS),
         profile=_stack(ids, [found.profile for found in digests], format.ENTRY.names or ()),
         turns=_stack(ids, [found.turns for found in digests], _TURNS),

@@ -19,6 +19,7 @@ _HOME = re.compile(r"/(?:home\d*|users?|u)/([\w.-]+)", re.IGNORECASE)
 _PRIVATE_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")
 # Their values are ours, so a host or user that happens to share one must not change them.
 _FIXED_KEYS = ("run", "study", "status", "method", "binding", "profiler", "compared")
+_FIXED_COLUMNS = ("kind", "device", "ran_on", "probe", "phase")
 
 
 class _Scrubber:
@@ -80,7 +81,8 @@ def _copy(old: h5py.Group, new: h5py.Group, scrub: _Scrubber) -> None:
             new.create_dataset(name, data=json.dumps(scrub(json.loads(item[()]))), dtype=item.dtype)
         elif item.dtype.hasobject:
             rows = item[()]
-            for column in (c for c in rows.dtype.names if rows.dtype[c].hasobject):
+            free = (column for column in rows.dtype.names if column not in _FIXED_COLUMNS)
+            for column in (column for column in free if rows.dtype[column].hasobject):
                 texts, places = np.unique(rows[column], return_inverse=True)
                 rows[column] = np.array([scrub(text.decode()) for text in texts], object)[places]
             new[name] = rows

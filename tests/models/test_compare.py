@@ -1,9 +1,10 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
-from synthetic import forge
+from synthetic import forge, made_by
 
 import mpiperf
 from mpiperf import InputError, analysis
@@ -41,6 +42,44 @@ def test_lone_runs_give_no_interval_and_unlike_studies_no_table(tmp_path):
     assert analysis.compare(a, a)["ci_low"].isna().all()
     with pytest.raises(InputError, match="no case in common"):
         analysis.compare(a, b)
+
+
+def test_lone_runs_with_other_arguments_do_not_pool(tmp_path):
+    for side, factor in (("a", 1), ("b", 1.1)):
+        for size in (1, 8):
+            times = np.full((1, 3, 1), factor * size)
+            forge(tmp_path / side / f"{size}.h5", times, ["k"], **made_by("x.py", str(size)))
+
+    table = analysis.compare(*(mpiperf.load(tmp_path / side) for side in "ab")).query("name == 'k'")
+    assert list(table["a_s"]) == pytest.approx([1, 8])
+    assert list(table["percent"]) == pytest.approx([10, 10])
+    assert [params["command"] for params in table["params"]] == ["x.py 1", "x.py 8"]
+
+
+def test_whole_runs_of_different_lengths_do_not_pool(tmp_path):
+    results = study(tmp_path, {"fft": 1.0}, blocks=2)
+    params = [{"steps": params["n"]} for params in results.runs["params"]]
+    unmarked = replace(results, runs=results.runs.assign(params=params, steps=0, loop_s=np.nan))
+
+    assert list(analysis.compare(unmarked, unmarked).query("kind == 'run'")["a_blocks"]) == [2, 2]
+
+
+def test_a_time_per_step_is_not_set_against_a_total(tmp_path):
+    a = study(tmp_path, {"fft": 1.0}, sizes=[8], blocks=2)
+    in_set_up = replace(a, kernels=a.kernels.assign(mean_step_s=0.0))
+
+    table = analysis.compare(a, in_set_up).query("name == 'fft'")
+    assert list(table["per"]) == ["step", "run"] and table["percent"].isna().all()
+
+
+def test_what_differs_between_two_lone_cases_is_named(tmp_path):
+    a, b = (study(tmp_path / f"{n}", {"fft": 1.0}, sizes=[n], blocks=1) for n in (8, 16))
+    b = replace(b, runs=b.runs.assign(profiler="cprofile"))
+
+    assert analysis.compare(a, b)["differences"][0] == [
+        "n is 8 in A and 16 in B",
+        f"profiler is {a.runs['profiler'][0]} in A and cprofile in B",
+    ]
 
 
 def test_the_interval_is_welchs():

@@ -6,7 +6,7 @@ from planted import JOINTS, coupled_case, formula_s, lone_times
 
 from mpiperf import InputError
 from mpiperf.chains import circular_from, windows
-from mpiperf.models import counts, coupling
+from mpiperf.models import counts, coupling, coupling_rows
 from mpiperf.models.drift import steady_times
 from mpiperf.models.observed import Observed, Sample, Work, merged
 
@@ -111,6 +111,14 @@ def test_borrowing_prefers_the_same_ranks_and_needs_the_same_kernels():
 
     other = replace(coupled_case(32, held_out=True), order=tuple("abdc"))
     assert np.isnan(coupling.estimates([pool[0], other])[1].times["coupling"])
+
+
+def test_the_models_errors_are_over_the_same_cases():
+    """As when a larger size chooses another algorithm, whose kernels no training case has."""
+    other = replace(coupled_case(96, held_out=True), order=tuple("abdc"))
+    rows = coupling_rows.error_rows(coupling.estimates([*study(), other]))
+
+    assert {row["cases"] for row in rows if row["held_out"]} == {2}
 
 
 def test_a_case_in_two_studies_cannot_predict_itself():

@@ -115,6 +115,8 @@ def test_advice(results):
 def test_the_report_says_it(results):
     sections = document.build(results)
     page = html.page(sections, "")
-    assert "Under chatty, compute takes 60.0% of the time, against 75.0% under timers." in page
+    assert (
+        "Under chatty, compute takes 60.0% of the time, against 75.0% under timers: a shift" in page
+    )
     assert "Within it: timers, even." in page
     assert {"advice", "kernel_costs", "mpi_shares"} <= document.as_json(sections).keys()

@@ -19,6 +19,7 @@ from synthetic import DATA, forge
 import mpiperf
 from mpiperf import InputError
 from mpiperf.report import exports
+from mpiperf.store.share import write_copy
 
 NAMES = [
     "I/O",
@@ -85,10 +86,10 @@ def test_kernel_names_stay_text_in_a_real_browser(awkward):
     seen = json.loads(html.unescape(re.search('data-seen="([^"]*)"', dom)[1]))
     assert seen["title"] == "mpiperf: run.h5, study"
     assert all(name in seen["text"] for name in NAMES)
-    assert seen["text"].index("timers") < seen["text"].index("Profiler overhead")
+    assert seen["text"].index("timers+mpi costs") < seen["text"].index("MPI calls/s")
     assert len(seen["widths"]) >= 4 and all(seen["widths"])
 
-    sources = re.findall(r'(?:src|href)="([^"]*)"', page.read_text())
+    sources = re.findall(r'(?:src|href)="([^"#]*)"', page.read_text())
     figures = [ElementTree.fromstring(base64.b64decode(uri.split(",")[1])) for uri in sources]
     assert {text for figure in figures for text in figure.itertext()} >= set(NAMES)
     assert (awkward.folder / "figures" / "overhead.pdf").read_bytes().startswith(b"%PDF")
@@ -99,7 +100,7 @@ def test_a_shared_copy_keeps_the_numbers_and_no_user_host_or_path(awkward):
 
     (copy,) = (awkward.folder / "public").rglob("*.h5")
     assert awkward.show("public")["kernels"] == awkward.show("run.h5")["kernels"]
-    run = mpiperf.load(copy).runs.drop(columns="path").iloc[0]
+    run = mpiperf.load(copy).runs.drop(columns=["path", "source"]).iloc[0]
     assert run["hosts"] == ["node1"] and run["provenance"]["command"][-1] == "deck.in"
     for private in (os.uname().nodename, getpass.getuser(), "private", "987654321"):
         assert not re.search(rf"\b{re.escape(private)}\b", run.to_json())
@@ -111,6 +112,14 @@ def test_a_shared_copy_keeps_the_numbers_and_no_user_host_or_path(awkward):
         "never replaced"
         in awkward("export", "run.h5", "--format", "share", "-o", "public", status=2).stderr
     )
+
+
+def test_a_user_called_mpi_keeps_the_mpi_calls_in_a_shared_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(getpass, "getuser", lambda: "mpi")
+    results = mpiperf.load(DATA / "run.h5")
+    write_copy(results, tmp_path)
+
+    assert len(mpiperf.load(tmp_path).mpi) == len(results.mpi) > 0
 
 
 def test_hatchet_gets_the_tree_of_regions(awkward):

@@ -6,12 +6,13 @@ from harness import need
 from synthetic import forge
 
 import mpiperf
+from mpiperf import analysis
 from mpiperf.launch.layout import cores_here
-from mpiperf.report import document, figures, sweeps
+from mpiperf.report import document, figures
 from mpiperf.report.sections import layouts
 
 
-def sweep(folder, cases, scaling="strong"):
+def sweep(folder, cases, scaling="strong", kernels=("exchange", "update")):
     """`cases` has each layout's nodes, ranks per node and time. The machine drifts by half."""
     rng = np.random.default_rng(0)
     for block, drift in enumerate((1.0, 1.5, 1.1, 1.3)):
@@ -20,7 +21,7 @@ def sweep(folder, cases, scaling="strong"):
             forge(
                 folder / f"{case}-{block}.h5",
                 np.tile(shares, (nodes * per_node, 3, 1)),
-                ["exchange", "update"],
+                kernels,
                 **{"study": "s", "case": case, "block": block, "profiler": "timers"},
                 **{"nodes": nodes, "ranks_per_node": per_node},
                 options={"series": 0, "scaling": scaling},
@@ -37,9 +38,25 @@ def test_the_fastest_and_the_cheapest_are_told_apart_despite_drift(tmp_path):
     assert found["cases"][2]["node_s"] == pytest.approx(4 * found["cases"][2]["time_s"])
     for claim in ("4 × 1 is fastest", "1 × 4 is cheapest", "exchange adds the most"):
         assert claim in section.findings[0]
-    table = sweeps.as_table(section)
-    assert list(table.query("case == fastest")["nodes"]) == [4] and sweeps.as_table(None).empty
+    table = analysis.layouts(mpiperf.load(tmp_path))
+    assert list(table.query("case == fastest")["nodes"]) == [4]
     assert b"<svg" in figures.render(section.figures[0], "svg")
+
+
+def test_a_lost_run_does_not_shift_the_pairing_of_later_blocks(tmp_path):
+    sweep(tmp_path, [(1, 2, 1.2), (2, 1, 1.0)])
+    (tmp_path / "0-0.h5").unlink()
+
+    slower = analysis.layouts(mpiperf.load(tmp_path)).query("nodes == 1").iloc[0]
+    assert 1.15 < slower["to_fastest_low"] < slower["to_fastest_high"] < 1.25
+
+
+def test_a_part_that_cuts_across_kernels_is_not_listed_beside_them(tmp_path):
+    section = sweep(tmp_path, [(1, 2, 1.2), (2, 1, 1.0)], kernels=("part:fft", "update"))
+
+    assert [list(case["kernels"]) for case in section.data["layouts"][0]["cases"]] == [
+        ["update"]
+    ] * 2
 
 
 def test_no_winner_is_named_within_the_error_bar(tmp_path):

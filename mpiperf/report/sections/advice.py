@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 
 from ...models.distortion import advice
-from ...models.overhead import overhead
 from ...store.results import Results
 from .. import words
 from ..document import Section
+from . import overhead
 
 ORDER = 95
 _VERDICTS = {
@@ -20,7 +20,7 @@ _VERDICTS = {
 
 
 def build(results: Results) -> Section | None:
-    costs = overhead(results.runs, results.turns)
+    costs = overhead.costs(results)
     table = advice(results.runs, costs)
     if table.empty:
         return None

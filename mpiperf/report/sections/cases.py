@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from ...models.cases import cases, timing_runs
+from ...models.cases import LIGHT_ARMS, cases, placement, timing_runs
+from ...models.layouts import BENCHMARK_TABLES
 from ...store.results import Results
 from .. import words
 from ..document import Section, Table
@@ -18,7 +19,8 @@ def build(results: Results) -> Section:
     data: dict[str, Any] = {"cases": rows}
     if len(rows) == 1:
         labels = [_as_asked(results.runs.iloc[0])]
-    tables = [Table("", [_cells(row, label) for row, label in zip(rows, labels, strict=True)])]
+    numbered = any(row["case"] for row in rows)
+    tables = [Table("", [_cells(*pair, numbered) for pair in zip(rows, labels, strict=True)])]
     findings = []
 
     if len(rows) == 1 and len(timed := timing_runs(results.runs)):
@@ -27,13 +29,15 @@ def build(results: Results) -> Section:
         data |= {key: last[key] for key in ("checks", "choices")}
         data |= {"step_s": only["step_s"]} if pd.notna(only["step_s"]) else {}
         data |= {"results": last["results"]} if last["results"] else {}
-        findings.append(_finding(only))
+        findings += [_finding(only)] * BENCHMARK_TABLES.isdisjoint(last["tables"])
         answers = [{"answer": k, "value": f"{v:.12g}"} for k, v in last["results"].items()]
         tables.append(Table("", answers))
 
     uncompared = results.valid[results.valid["compared"].map(len) == 0]
-    notes = dict.fromkeys(note for notes in uncompared["notes"] for note in notes)
-    return Section("Cases", findings, tables, notes=list(notes), data=data)
+    notes = list(dict.fromkeys(note for notes in uncompared["notes"] for note in notes))
+    if any(row["blocks"] > 1 for row in rows):
+        notes.append("Times are geometric means over blocks, with their 95% intervals.")
+    return Section("Cases", findings, tables, notes=notes, data=data)
 
 
 def _as_asked(run: pd.Series) -> str:
@@ -43,20 +47,29 @@ def _as_asked(run: pd.Series) -> str:
 
 
 def _time(row: dict[str, Any], name: str) -> str:
-    return words.between(*(words.seconds(row[f"{name}{end}_s"]) for end in ("", "_low", "_high")))
+    return words.seconds_between(*(row[f"{name}{end}_s"] for end in ("", "_low", "_high")))
 
 
 def _finding(row: dict[str, Any]) -> str:
     what, name = ("A step", "step") if pd.notna(row["step_s"]) else ("A run", "wall")
-    return f"{what} of {row['target']} on {row['ranks']} rank(s) takes {_time(row, name)}."
+    under = f" under {_heavy(row)}" if _heavy(row) else ""
+    ranks = words.many(row["ranks"], "rank")
+    return f"{what} of {row['target']} on {ranks} takes {_time(row, name)}{under}."
 
 
-def _cells(row: dict[str, Any], label: str) -> dict[str, str]:
+def _heavy(row: dict[str, Any]) -> str:
+    """The profiler whose cost is in the case's times."""
+    return "" if row["profiler"] in LIGHT_ARMS else row["profiler"]
+
+
+def _cells(row: dict[str, Any], label: str, numbered: bool) -> dict[str, str]:
     return {
+        "no.": str(row["case"]) * numbered,
         "case": label,
-        "nodes × ranks": words.placement(row),
+        "nodes × ranks": placement(row),
         "status": row["status"],
         "valid runs": str(row["runs"]),
         "step": _time(row, "step"),
         "whole run": _time(row, "wall"),
+        "under": _heavy(row),
     }

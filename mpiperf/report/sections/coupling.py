@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from ...errors import InputError
-from ...models import coupling
+from ...models import coupling, coupling_rows
 from ...models.coupling import MODELS, Estimate
 from ...models.from_runs import observe, read_cases
 from ...models.intervals import geometric_interval
@@ -24,17 +23,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ORDER = 14
+_LINEAR_PERCENT = 10
 
 
 def build(results: Results) -> list[Section]:
     if not any("coupling_times" in tables for tables in results.runs["tables"]):
         return []
     return sections(observe(results))
-
-
-def table(results: Results, key: str) -> pd.DataFrame:
-    """The rows under one key of the JSON."""
-    return pd.DataFrame([row for found in build(results) for row in found.data.get(key, ())])
 
 
 def of_tables(paths: Sequence[Path]) -> list[Section]:
@@ -51,11 +46,7 @@ def sections(cases: Sequence[Observed]) -> list[Section]:
 
 def _predictions(estimates: Sequence[Estimate]) -> Section:
     names = labels([estimate.case for estimate in estimates])
-    groups = {
-        "held-out": [e for e in estimates if e.case.held_out],
-        "training": [e for e in estimates if not e.case.held_out and e.borrowed],
-    }
-    errors = [row for kind, group in groups.items() for row in _errors(kind, group)]
+    errors = coupling_rows.error_rows(estimates)
     rows = [_cells(e, name) for e, name in zip(estimates, names, strict=True)]
     figures = []
     if any(math.isfinite(estimate.case.step_s) for estimate in estimates):
@@ -68,18 +59,8 @@ def _predictions(estimates: Sequence[Estimate]) -> Section:
         [Table("", rows), Table("", [_error_cells(row) for row in errors])],
         figures,
         _notes(estimates, names),
-        {"coupling": [_data(estimate) for estimate in estimates], "coupling_errors": errors},
+        {"coupling": list(map(coupling_rows.estimate_row, estimates)), "coupling_errors": errors},
     )
-
-
-def _errors(kind: str, group: Sequence[Estimate]) -> list[dict[str, Any]]:
-    rows = []
-    for model in MODELS:
-        sizes = [100 * abs(error) for e in group if math.isfinite(error := e.error(model))]
-        if sizes:
-            row = {"model": model, "held_out": kind == "held-out", "cases": len(sizes)}
-            rows.append(row | {"mean_percent": np.mean(sizes), "worst_percent": max(sizes)})
-    return rows
 
 
 def _error_cells(row: dict[str, Any]) -> dict[str, str]:
@@ -104,26 +85,15 @@ def _cells(estimate: Estimate, name: str) -> dict[str, str]:
     cells = {
         "case": name,
         "role": "held out" if case.held_out else "training" if estimate.borrowed else "own chains",
-        "measured step": words.between(*map(words.seconds, measured)),
+        "measured step": words.seconds_between(*measured),
     }
     for model in MODELS:
         error = words.percent(100 * estimate.error(model))
         time = words.seconds(estimate.times[model])
         cells[model.replace("_", " ")] = f"{time} ({error})" if error else time
-    return cells | {"chain length": str(estimate.length or ""), "surely nearer": _better(estimate)}
-
-
-def _data(estimate: Estimate) -> dict[str, Any]:
-    case = estimate.case
-    measured = geometric_interval(case.values("step_s"))
-    return {
-        **{key: getattr(case, key) for key in ("target", "params", "ranks", "ranks_per_node")},
-        "machine": case.setting["machine"],
-        "held_out": case.held_out,
-        **dict(zip(("measured_s", "measured_low_s", "measured_high_s"), measured, strict=True)),
-        **{f"{model}_s": time for model, time in estimate.times.items()},
-        "length": estimate.length or None,
-        "borrowed": estimate.borrowed,
+    return cells | {
+        "chain length": str(estimate.length or ""),
+        "nearer for sure": _better(estimate),
     }
 
 
@@ -133,24 +103,26 @@ def _findings(estimates: Sequence[Estimate], errors: Sequence[dict[str, Any]]) -
     if "coupling" not in by_model:
         return []
     row = by_model.pop("coupling")
-    kind = "held-out case(s)" if held_out else "training case(s), each left out in turn,"
+    tested = words.many(row["cases"], "held-out case" if held_out else "training case")
+    tested += "" if held_out else ", each left out in turn,"
     others = ", ".join(
         f"{model.replace('_', ' ')} {other['mean_percent']:.1f}%"
+        + f" (on {other['cases']})" * (other["cases"] != row["cases"])
         for model, other in by_model.items()
     )
     deviation = spread(estimate.case for estimate in estimates)
     findings = [
-        f"Coupling predicts a step of {row['cases']} {kind} with a mean error of "
+        f"Coupling predicts a step of {tested} with a mean error of "
         f"{row['mean_percent']:.1f}% (worst {row['worst_percent']:.1f}%); {others}."
     ]
     if math.isfinite(deviation):
         findings[0] += f" Runs of one case differ by {100 * deviation:.1f}% (standard deviation)."
-        tested = [e for e in estimates if e.borrowed and math.isfinite(e.error("coupling"))]
+        judged = [e for e in estimates if e.borrowed and math.isfinite(e.error("coupling"))]
         for model in ("summation", "scaled_summation"):
-            verdicts = [_better(estimate, model) for estimate in tested]
+            verdicts = [_better(estimate, model) for estimate in judged]
             findings.append(
                 f"Against {model.replace('_', ' ')}, coupling is surely nearer in "
-                f"{verdicts.count('coupling')} of {len(tested)} cases, and surely further in "
+                f"{verdicts.count('coupling')} of {len(judged)} cases, and surely further in "
                 f"{verdicts.count(model)}."
             )
     return findings
@@ -158,7 +130,8 @@ def _findings(estimates: Sequence[Estimate], errors: Sequence[dict[str, Any]]) -
 
 def _notes(estimates: Sequence[Estimate], names: Sequence[str]) -> list[str]:
     notes = [
-        "Each prediction takes the case's lone kernels, and all else from other, training cases."
+        "Each prediction takes the case's lone kernels, and all else from other, training cases. "
+        '"Nearer for sure" is between coupling and summation, at 95% over runs.'
     ]
     if not all(estimate.borrowed for estimate in estimates):
         notes.append(
@@ -172,9 +145,9 @@ def _notes(estimates: Sequence[Estimate], names: Sequence[str]) -> list[str]:
         if case.overflowed:
             chains = "+".join(min(case.overflowed, key=lambda chain: (len(chain), chain)))
             notes.append(
-                f"{where}the numbers had overflowed or were NaN in {len(case.overflowed)} loop(s), "
-                f"such as {chains}, so the times are suspect. "
-                "Give the app a reset that puts its initial data back."
+                f"{where}the numbers had overflowed or were NaN in "
+                f"{words.many(len(case.overflowed), 'loop')}, such as {chains}, so the times are "
+                "suspect. Give the app a reset that puts its initial data back."
             )
         ratios = [s.own_step_s / s.step_s for s in case.samples if math.isfinite(s.own_step_s)]
         ratio = geometric_interval(ratios)
@@ -196,5 +169,13 @@ def _draw(estimates: Sequence[Estimate], names: Sequence[str], axes: "Axes") -> 
     marked = [name + " *" * e.case.held_out for e, name in zip(estimates, names, strict=True)]
     axes.set_yticks(rows, marked)
     axes.invert_yaxis()
+    axes.grid(color="0.92")
     axes.set_xlabel("predicted against measured (%)")
+    if max(map(abs, axes.get_xlim())) > 4 * _LINEAR_PERCENT:  # else a bad model hides the good ones
+        axes.set_xscale("symlog", linthresh=_LINEAR_PERCENT, linscale=0.6)
+        axes.set_xticks([], minor=True)
+        ticks = [sign * tick for tick in (0, 5, 10, 20, 50, 100, 300, 1000) for sign in (-1, 1)]
+        ticks = sorted({t for t in ticks if axes.get_xlim()[0] <= t <= axes.get_xlim()[1]})
+        axes.set_xticks(ticks, list(map(str, ticks)))
+        axes.set_xlabel(f"{axes.get_xlabel()}; logarithmic beyond ±{_LINEAR_PERCENT}")
     axes.figure.legend(loc="outside upper center", ncols=4)

@@ -1,16 +1,20 @@
 """Which kernels pay for each tool, and whether the tool changes the shares that it measures."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from ...models.distortion import kernel_costs, mpi_shares
-from ...models.overhead import overhead
 from ...store.format import SECOND_BASELINE, VALID
 from ...store.results import Results
 from .. import words
 from ..document import Figure, Section, Table
+from . import overhead
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,13 +23,13 @@ ORDER = 42
 _NAMED_KERNELS = 3
 _DRAWN_CASES = 4
 _DRAWN_KERNELS = 12
-_ARM = ["study", "case", "profiler"]
+_LEAST_SCALE_PERCENT = 5.0
 
 Row = dict[str, Any]
 
 
 def build(results: Results) -> Section | None:
-    costs = overhead(results.runs, results.turns)
+    costs = overhead.costs(results)
     if costs.empty:
         return None
     kernels = kernel_costs(results.runs, results.kernels, costs)
@@ -36,15 +40,17 @@ def build(results: Results) -> Section | None:
         for case, label in zip(cases, words.case_labels(cases), strict=True)
     }
 
-    by_arm = [group for _, group in kernels.groupby(_ARM, sort=False)]
+    data = {"kernel_costs": kernels.to_dict("records"), "mpi_shares": shares.to_dict("records")}
+    arm = itemgetter("study", "case", "profiler")
+    by_arm = [list(rows) for _, rows in groupby(data["kernel_costs"], arm)]
     tables = [
         Table("By the timers", [_kernel_cells(group, labels) for group in by_arm]),
-        Table(
-            "By the tool's own clock", [_mpi_cells(r, labels) for r in shares.to_dict("records")]
-        ),
+        Table("By the tool's own clock", [_mpi_cells(r, labels) for r in data["mpi_shares"]]),
     ]
-    findings = [_kernel_finding(group, labels) for group in by_arm if group["differs"].any()]
-    findings += [_mpi_finding(row, labels) for row in shares.to_dict("records") if row["differs"]]
+    findings = [
+        _kernel_finding(group, labels) for group in by_arm if _most_shifted(group)["differs"]
+    ]
+    findings += [_mpi_finding(row, labels) for row in data["mpi_shares"] if row["differs"]]
     notes = _untimed(results, costs)
     if by_arm or len(shares):
         notes.append(
@@ -54,54 +60,52 @@ def build(results: Results) -> Section | None:
     elif not notes:
         return None
 
-    drawn = list(kernels.groupby(["study", "case"], sort=False))[:_DRAWN_CASES]
+    drawn = list(kernels.groupby(["study", "case"], sort=False))
+    notes += words.first_of(_DRAWN_CASES, len(drawn), "Figures of cases")
     figures = [
         Figure(
             f"kernel-costs-{number}",
-            f"The time that each tool adds to each kernel. A dot marks a sure cost. {labels[case]}",
+            f"The time that each tool adds to each kernel, against {table['reference'].iloc[0]}. "
+            f"Pale cells cannot be told from zero. {labels[case]}",
             partial(_draw, table),
             1.6 + 0.3 * table["profiler"].nunique(),
         )
-        for number, (case, table) in enumerate(drawn)
+        for number, (case, table) in enumerate(drawn[:_DRAWN_CASES])
     ]
-    data = {"kernel_costs": kernels.to_dict("records"), "mpi_shares": shares.to_dict("records")}
     return Section("What the profilers distort", findings, tables, figures, notes, data)
 
 
-def _name(row: Row | pd.Series, labels: dict[Any, str]) -> str:
+def _name(row: Row, labels: dict[Any, str]) -> str:
     label = labels[row["study"], row["case"]]
     return f"{row['profiler']} ({label})" if label else row["profiler"]
 
 
-def _points(row: Row | pd.Series) -> str:
+def _points(row: Row) -> str:
     return words.between(*(f"{row[f'shift_{key}']:+.2f}" for key in ("points", "low", "high")))
 
 
-def _most_shifted(kernels: pd.DataFrame) -> pd.Series:
-    sure = kernels[kernels["differs"]] if kernels["differs"].any() else kernels
-    return sure.loc[sure["shift_points"].abs().idxmax()]
+def _most_shifted(kernels: Sequence[Row]) -> Row:
+    return max(kernels, key=lambda row: (row["differs"], abs(row["shift_points"])))
 
 
-def _kernel_cells(kernels: pd.DataFrame, labels: dict[Any, str]) -> dict[str, str]:
+def _kernel_cells(kernels: Sequence[Row], labels: dict[Any, str]) -> dict[str, str]:
     worst = _most_shifted(kernels)
-    paying = kernels[kernels["added_low_s"] > 0].sort_values("added_s", ascending=False)
+    paying = sorted((row for row in kernels if row["added_low_s"] > 0), key=lambda r: -r["added_s"])
     named = [
-        f"{row.kernel} "
-        + words.plus_minus(
-            words.seconds(row.added_s, "+"), words.seconds(row.added_high_s - row.added_s)
-        )
-        for row in paying.head(_NAMED_KERNELS).itertuples()
+        f"{row['kernel']} "
+        + words.seconds_plus_minus(row["added_s"], row["added_high_s"] - row["added_s"], "+")
+        for row in paying[:_NAMED_KERNELS]
     ]
     named += [f"and {len(paying) - len(named)} more"] * (len(paying) > len(named))
-    reach = kernels[["shift_low", "shift_high"]].abs().max(axis=None)
+    reach = max(abs(row[end]) for row in kernels for end in ("shift_low", "shift_high"))
     return {
         "profiler": _name(worst, labels),
         "against": worst["reference"],
         "blocks": f"{worst['blocks']} by {worst['method']}",
         f"kernels that pay, per {worst['per']}": ", ".join(named) or "none for sure",
-        "kernels' shares": f"differ: {worst['kernel']} {_points(worst)}"
+        "shift in their shares": f"{worst['kernel']} {_points(worst)}"
         if worst["differs"]
-        else f"alike within {reach:.2f}",
+        else f"none for sure; at most {reach:.2f}",
     }
 
 
@@ -116,19 +120,21 @@ def _mpi_cells(row: Row, labels: dict[Any, str]) -> dict[str, str]:
     }
 
 
-def _kernel_finding(kernels: pd.DataFrame, labels: dict[Any, str]) -> str:
+def _kernel_finding(kernels: Sequence[Row], labels: dict[Any, str]) -> str:
     worst = _most_shifted(kernels)
     return (
         f"Under {_name(worst, labels)}, {worst['kernel']} takes "
         f"{worst['share_percent'] + worst['shift_points']:.1f}% of the time, against "
-        f"{worst['share_percent']:.1f}% under {worst['reference']}."
+        f"{worst['share_percent']:.1f}% under {worst['reference']}: "
+        f"a shift of {_points(worst)} points."
     )
 
 
 def _mpi_finding(row: Row, labels: dict[Any, str]) -> str:
     return (
         f"{_name(row, labels)} puts {row['share_percent'] + row['shift_points']:.1f}% of the run "
-        f"in MPI, where {row['reference']} puts {row['share_percent']:.1f}%."
+        f"in MPI, where {row['reference']} puts {row['share_percent']:.1f}%: "
+        f"a shift of {_points(row)} points."
     )
 
 
@@ -146,15 +152,23 @@ def _draw(kernels: pd.DataFrame, axes: "Axes") -> None:
     longest = kernels.groupby("kernel", sort=False)["time_s"].mean().nlargest(_DRAWN_KERNELS)
     names = [name for name in kernels["kernel"].unique() if name in longest]
     arms = list(kernels["profiler"].unique())
-    kernels = kernels.assign(percent=100 * kernels["added_s"] / kernels["time_s"])
-    percent, low_s = (
-        kernels.pivot(index="profiler", columns="kernel", values=column).loc[arms, names]
-        for column in ("percent", "added_low_s")
+    kernels = kernels.assign(
+        percent=100 * kernels["added_s"] / kernels["time_s"],
+        sure=1.0 * ((kernels["added_low_s"] > 0) | (kernels["added_high_s"] < 0)),
+    )
+    percent, sure = (
+        kernels.pivot(index="profiler", columns="kernel", values=column).loc[arms, names].to_numpy()
+        for column in ("percent", "sure")
     )
     # One dear tool would otherwise wash out all the others.
-    reach = max(percent.abs().stack().quantile(0.9), 1.0)
-    image = axes.imshow(percent, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
-    axes.plot(*(low_s.to_numpy() > 0).nonzero()[::-1], "o", color="black", markeredgecolor="white")
+    reach = max(np.nanquantile(abs(percent), 0.9), _LEAST_SCALE_PERCENT)
+    scale: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "aspect": "auto"}
+    axes.imshow(percent, alpha=0.15, **scale)
+    image = axes.imshow(np.where(sure == 1, percent, np.nan), **scale)
+    for (row, column), value in np.ma.ndenumerate(np.ma.masked_invalid(percent)):
+        dark = abs(value) > 0.6 * reach
+        colour = "C7" if sure[row, column] != 1 else "white" if dark else "black"
+        axes.text(column, row, f"{value:+.1f}", ha="center", va="center", color=colour, size=7)
     axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
     axes.set_yticks(range(len(arms)), arms)
     axes.figure.colorbar(image, label="added time (%)", extend="both")

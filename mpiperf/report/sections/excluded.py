@@ -1,7 +1,12 @@
 """The runs and files that gave no sample, and why."""
 
+from collections.abc import Sequence
+
+import pandas as pd
+
 from ...store.format import VALID
 from ...store.results import Results
+from .. import words
 from ..document import Section, Table
 
 ORDER = 80
@@ -9,15 +14,20 @@ SHOWS_IMPORTED = True
 
 
 def build(results: Results) -> Section | None:
-    spoilt = results.runs[~results.runs["status"].isin(VALID)]
+    return of(results.runs, results.skipped)
+
+
+def of(every: pd.DataFrame, skipped: Sequence[tuple[str, str]]) -> Section | None:
+    spoilt = every[~every["status"].isin(VALID)]
     runs = spoilt[["path", "case", "block", "profiler", "status", "reason"]].to_dict("records")
-    files = [{"path": path, "reason": reason} for path, reason in results.skipped]
+    files = [{"path": path, "reason": reason} for path, reason in skipped]
     if not runs and not files:
         return None
-    cells = [{key: str(value) for key, value in run.items() if key != "path"} for run in runs]
+    several = every["study"].nunique() > 1
+    cells = [{k: str(value) for k, value in run.items() if k != "path" or several} for run in runs]
     return Section(
         "Excluded",
-        findings=[f"{len(files)} file(s) could not be read, and are left out."] if files else [],
+        findings=[f"{words.many(len(files), 'file')} could not be read."] * bool(files),
         tables=[Table("Runs", cells), Table("Files", files)],
         data={"excluded": runs, "skipped": files},
     )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...models import fft
+from ...models.cases import IDENTITY
 from ...store.results import Results
 from .. import words
 from ..document import Figure, Section, Table
@@ -46,6 +47,7 @@ def build(results: Results) -> Section | None:
         "Times are means over ranks and steps, ± 95% over blocks. Waiting is a barrier before each "
         "exchange. Other is the interpreter and the timers."
     ]
+    notes += words.first_of(_MOST_BARS, len(cases), "Bars")
     if pairs:
         notes.append(
             "In a comparison, each part's column is what it adds to the slower variant. Several "
@@ -67,8 +69,7 @@ def _problem_labels(pairs: Sequence[Row]) -> list[str]:
 
 
 def _layout(case: Row) -> list[Any]:
-    keys = ("study", "params", "ranks", "nodes", "emulated_nodes", "threads", "binding")
-    return [case[key] for key in keys]
+    return [case[key] for key in IDENTITY if key != "case"]
 
 
 def _variant(factors: Row, varying: Sequence[str]) -> str:
@@ -77,8 +78,7 @@ def _variant(factors: Row, varying: Sequence[str]) -> str:
 
 def _parts(label: str, case: Row) -> dict[str, str]:
     def cell(part: str) -> str:
-        seconds, error = case[f"{part}_s"], case[f"{part}_error_s"]
-        return words.plus_minus(words.seconds(seconds), words.seconds(error) if seconds else "")
+        return words.seconds_plus_minus(case[f"{part}_s"], case[f"{part}_error_s"])
 
     return {"case": label, "step": cell("step"), **{_NAMES[p]: cell(p) for p in fft.PARTS}}
 
@@ -88,14 +88,10 @@ def _pair(problem: str, pair: Row) -> dict[str, str]:
         "case": problem,
         "faster": pair["faster"],
         "slower": pair["slower"],
-        "by": _margin(pair),
-        **{_NAMES[part]: words.seconds(pair[f"{part}_s"], "+") for part in fft.PARTS[:-1]},
+        "by": words.percent_between(pair),
         "decided by": _causes(pair) or "not resolved",
+        **{_NAMES[part]: words.seconds(pair[f"{part}_s"], "+") for part in fft.PARTS[:-1]},
     }
-
-
-def _margin(pair: Row) -> str:
-    return words.between(*(words.percent(pair[key]) for key in ("percent", "ci_low", "ci_high")))
 
 
 def _causes(pair: Row) -> str:
@@ -109,8 +105,9 @@ def _findings(problems: Sequence[str], pairs: Sequence[Row]) -> list[str]:
         return ["No two FFT variants are told apart: run more blocks."] if pairs else []
     largest, _ = max(resolved, key=lambda found: (found[1]["points"], found[1]["ranks"]))
     return [
-        f"{f'At {at}, a' if at else 'A'} step with {pair['slower']} takes {_margin(pair)} against "
-        f"{pair['faster']}; the largest cause is {_causes(pair)}."
+        f"{f'At {at}, a' if at else 'A'} step with {pair['slower']} takes "
+        f"{words.percent_between(pair)} against {pair['faster']}; "
+        f"the largest cause is {_causes(pair)}."
         for at, pair in resolved
         if at == largest
     ][:_MOST_FINDINGS]
@@ -131,4 +128,4 @@ def _draw(labels: Sequence[str], split: pd.DataFrame, axes: "Axes") -> None:
     axes.set_yticks(rows, split["label"])
     axes.invert_yaxis()
     axes.set_xlabel("step / fastest variant's step")
-    axes.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    axes.figure.legend(ncols=6, loc="outside upper center")

@@ -16,7 +16,7 @@ _SHOWN = 5  # of each check; the JSON has them all
 _WORDS = {
     "above peak": (
         "{value}, above the peak of {against}",
-        "Unsynchronised timing: {what}. No device does that, so the clock stopped before the work "
+        "A rate above the peak: {what}. No device does that, so the clock stopped before the work "
         "had run, or the work was less than was counted.",
     ),
     "unsynchronised": (
@@ -65,7 +65,7 @@ def build(results: Results) -> Section | None:
     notes = [] if found else ["No check for a misread time raised a flag."]
     if len(rows) < len(found):
         notes.append(f"These are the worst {len(rows)} of {len(found)} flags; --json has them all.")
-    data = {"flags": [{"case": label, **flag._asdict()} for label, flag in found]}
+    data = {"flags": [case | flag._asdict() for case, own in checked for flag in own]}
     return Section("Timing checks", findings, [Table("", rows)], notes=notes, data=data)
 
 
@@ -74,11 +74,10 @@ def _check(results: Results) -> Iterator[tuple[dict[str, Any], list[Flag]]]:
         yield case, list(flags.of_steps(gpu.step_clocks(own.table("gpu_steps"))))
     for case, own in gpu.by_case_with(results, "gpu_kernels"):
         yield case, list(flags.of_kernels(gpu.clocks(own.table("gpu_kernels"))))
-    for case, own in gpu.by_case_with(results, "vector"):
-        runs = vector.by_run(own.table("vector"))
-        yield case, list(flags.of_vectors(vector.curves(runs), vector.fits(runs)))
-    for case, own in gpu.by_case_with(results, "gemm"):
-        yield case, list(flags.of_products(gemm.rates(own.table("gemm")), case["params"]))
+    for measured in vector.by_case(results):
+        yield measured.case, list(flags.of_vectors(measured.curves, measured.fits))
+    for case, _, rates in gemm.by_case(results):
+        yield case, list(flags.of_products(rates, case["params"]))
 
 
 def _seen(flag: Flag) -> str:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ...models import gemm
-from ...models.gpu import by_case_with
 from ...store.results import Results
 from .. import words
 from ..document import Figure, Section, Table
@@ -18,65 +17,59 @@ ORDER = 26
 _FEWEST_STAIRS = 3
 _NOTE = (
     "A rate is 2·M·N·K over the time until the device was idle, for one rank. The error is "
-    "‖C − A·B‖ / ‖A·B‖. A GPU's peak is its stated one; a CPU's is measured."
+    "‖C − A·B‖ / ‖A·B‖. A GPU's peak is its stated one; a CPU's is measured. "
+    "Intervals are 95%, over runs."
 )
 
 
 def build(results: Results) -> Section | None:
-    cases = list(by_case_with(results, "gemm"))
+    cases = list(gemm.by_case(results))
     if not cases:
         return None
-    tables, figures, findings, notes, data = [], [], [], [_NOTE], []
-    labels = words.case_labels([case for case, _ in cases])
-    for number, (label, (case, own)) in enumerate(zip(labels, cases, strict=True)):
-        rates, choices = gemm.rates(own.table("gemm")), own.runs["choices"].iloc[-1]
-        identity = {key: case[key] for key in ("ranks", "threads")}
-        data += [
-            identity | row | {"name": choices[row["device"]]} for row in rates.to_dict("records")
-        ]
+    tables, figures, findings, notes = [], [], [], [_NOTE]
+    labels = words.case_labels([case for case, _, _ in cases])
+    for number, (label, (case, choices, rates)) in enumerate(zip(labels, cases, strict=True)):
         if "no_gpu" in choices:
             notes.append(f"No GPU was measured: {choices['no_gpu']}.")
         if (rates["ran_on"] == "unknown").any():
             notes.append("Where a function waits for the GPU, nothing proves where it computed.")
 
         for device, part in rates.groupby("device"):
-            name = f"{choices[device]} with {choices[f'{device}_vendor']}" + f", {label}" * bool(
-                label
-            )
+            name = f"{choices[device]} with {choices[f'{device}_vendor']}"
+            name += f", {label}" if label else ""
             stairs = case["params"]["calls"] != "auto"
             tables.append(Table(name, [_cells(row, stairs) for _, row in part.iterrows()]))
             findings.append(_finding(name, part))
             figures += _figures(f"gemm-{number}-{device}", name, part)
-    notes = list(dict.fromkeys(notes))
-    return Section("Matrix products", findings, tables, figures, notes, {"gemm": data})
+    data = {"gemm": [row for found in cases for row in gemm.rows(*found)]}
+    return Section("Matrix products", findings, tables, figures, [*dict.fromkeys(notes)], data)
 
 
 def _giga(flop_per_s: float) -> str:
-    return (
-        ""
-        if pd.isna(flop_per_s)
-        else f"{flop_per_s / 1e9:{',.0f' if flop_per_s > 1e11 else '.3g'}}"
-    )
+    digits = ",.0f" if flop_per_s >= 99.95e9 else "#.3g"
+    return "" if pd.isna(flop_per_s) else f"{flop_per_s / 1e9:{digits}}"
+
+
+def _rate(row: pd.Series) -> str:
+    return words.between(*(_giga(row[f"flop_per_s{end}"]) for end in ("", "_low", "_high")))
 
 
 def _finding(name: str, rates: pd.DataFrame) -> str:
-    groups = rates.groupby(["precision", "kernel"], sort=False)["flop_per_s"].max()
-    best = (
-        f"{kernel} {_giga(rate)} in {precision}" for (precision, kernel), rate in groups.items()
-    )
-    return f"The best GFLOP/s on {name}: {', '.join(best)}."
+    best = rates.loc[rates.groupby(["precision", "kernel"], sort=False)["flop_per_s"].idxmax()]
+    each = (f"{row['kernel']} {_rate(row)} at {gemm.name(row)}" for _, row in best.iterrows())
+    return f"The best GFLOP/s on {name}: {'; '.join(each)}."
 
 
 def _cells(row: pd.Series, stairs: bool) -> dict[str, str]:
-    rate = (_giga(row[f"flop_per_s{end}"]) for end in ("", "_low", "_high"))
+    against = row["kernel"] != "vendor" and pd.notna(row["times_vendor"])
     return {
         "product": gemm.name(row),
         "kernel": row["kernel"],
         "calls": words.count(row["calls"]) * stairs,
-        "GFLOP/s": words.between(*rate),
+        "GFLOP/s": _rate(row),
         "of peak": words.percent(100 * row["share_of_peak"], ""),
-        "time / vendor's": f"{row['times_vendor']:.3g}" * (row["kernel"] != "vendor"),
-        "if not waited for": _giga(row["unsynchronised_flop_per_s"]) * stairs,
+        "time / vendor's": f"{row['times_vendor']:.2f}" * against,
+        "GFLOP/s if not waited for": _giga(row["unsynchronised_flop_per_s"]) * stairs,
         "error": f"{row['error']:.1e}",
         "ran on": row["ran_on"],
     }
@@ -106,7 +99,11 @@ def _draw_rates(rates: pd.DataFrame, axes: "Axes") -> None:
             style, label = f"C{colour % 8}o{styles[transpose]}", " ".join([*key, transpose])
             axes.loglog(line["side"], line["flop_per_s"] / 1e9, style, label=label, markersize=3)
     axes.set(xlabel="side: the cube root of M·N·K", ylabel="GFLOP/s")
-    axes.legend(fontsize="small", ncols=2)
+    ticks = sorted(set(sides["side"].round()))
+    ticks = ticks[:: 1 + len(ticks) // 10]
+    axes.set_xticks(ticks, list(map(words.count, ticks)))
+    axes.set_xticks([], minor=True)
+    axes.figure.legend(fontsize="small", loc="outside right upper", ncols=1 + len(axes.lines) // 18)
 
 
 def _draw_staircase(rates: pd.DataFrame, axes: "Axes") -> None:

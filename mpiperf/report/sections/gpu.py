@@ -28,7 +28,7 @@ def build(results: Results) -> Section | None:
     summaries, tables, figures, notes = [], [], [], []
     for number, (label, (case, own)) in enumerate(zip(labels, cases, strict=True)):
         own = with_kernels.get(_key(case), own)
-        summaries.append(summary := {"case": label, **_summary(own)})
+        summaries.append(summary := case | _summary(own))
         notes += _notes(own.table("gpu"))
         if number >= _SHOWN_CASES:
             continue
@@ -39,11 +39,12 @@ def build(results: Results) -> Section | None:
             caption = f"Time since the first step ended, on rank 0, by each clock. {label}"
             figures.append(Figure(f"gpu-clocks-{number}", caption, partial(_draw, one[1:])))
 
-    tables.insert(0, Table("", [_case_cells(summary) for summary in summaries]))
+    tables.insert(0, Table("", list(map(_case_cells, labels, summaries))))
     notes.append(
-        "Every step and kernel time in this report is the device's. Host times are what a clock "
-        "that does not wait for the GPU shows; they are means over ranks."
+        "Every step and kernel time of these cases is the device's. Host times are what a clock "
+        "that does not wait for the GPU shows. A kernel's are a run's totals, on the mean rank."
     )
+    notes += words.first_of(_SHOWN_CASES, len(cases), "Cases' kernels")
     data = {"gpu_cases": summaries} | ({"gpu": summaries[0]} if len(summaries) == 1 else {})
     return Section("GPU", tables=tables, figures=figures, notes=[*dict.fromkeys(notes)], data=data)
 
@@ -83,10 +84,10 @@ def _notes(ranks: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _case_cells(summary: dict[str, Any]) -> dict[str, str]:
+def _case_cells(label: str, summary: dict[str, Any]) -> dict[str, str]:
     phases = (f"{name} {words.seconds(time_s)}" for name, time_s in summary["setup_s"].items())
     return {
-        "case": summary["case"],
+        "case": label,
         "GPU": summary["name"],
         "policy": summary["policy"],
         "exchange": (summary["exchange"] or "").removeprefix("none"),

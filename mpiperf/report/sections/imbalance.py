@@ -30,7 +30,7 @@ def build(results: Results) -> Section | None:
         return None
     run = runs.sort_values("ranks", kind="stable").iloc[-1]
     path = Path(run["path"])
-    which = f"{run['target']} on {run['ranks']} rank(s), case {run['case']}, block {run['block']}"
+    which = f"{run['target']} on {words.many(run['ranks'], 'rank')} ({words.run_name(run)})"
 
     figures = [
         Figure(

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ...models import machine
-from ...models.cases import timing_runs
-from ...models.intervals import Interval
-from ...models.layouts import Point, Series, pop, ratio, sweeps
+from ...models import sweeps
+from ...models.layouts import Point, Series, ratio
 from ...store.results import Results
 from .. import words
 from ..document import Figure, Section, Table
-from ..sweeps import Evidence, identity, kind, layout_name, series_names
+from ..sweeps import kind, series_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,75 +20,42 @@ if TYPE_CHECKING:
 ORDER = 22
 _SHOWN_SERIES = 8
 _SHOWN_KERNELS = 7
+_ENDS = ("", "_low", "_high")
 
 Row = dict[str, Any]
 
 
 def build(results: Results) -> Section | None:
-    found = list(sweeps(results.runs))
-    if not found:
+    compared = sweeps.layouts(results)
+    if not compared:
         return None
-    evidence = Evidence(results)
-    findings, tables, figures, data = [], [], [], []
-    for number, (series, name) in enumerate(zip(found, series_names(found), strict=True)):
-        rows = [_row(point, series, evidence, results.kernels) for point in series.points]
-        data.append(_data(series, rows))
-        if number >= _SHOWN_SERIES:
-            continue
+    found = [series for series, _ in compared]
+    findings, figures = [], []
+    tables: list[Table] = []
+    for number, name in enumerate(series_names(found)[:_SHOWN_SERIES]):
+        series, rows = found[number], compared[number][1]["cases"]
         title = ", ".join(filter(None, (series.points[0].case["target"], name, kind(series))))
         findings.append(f"{title}: {' '.join(_findings(series, rows))}")
+        given = Table("What a rank gets", [_machine(row) for row in rows])
         tables += [
             Table(title, [_times(row, series) for row in rows]),
-            Table("What a rank gets", [_machine(row) for row in rows]),
-            Table("POP efficiencies", [_pop(row) for row in rows]),
-            Table("Time by kernel, per step", _kernels(rows)),
+            Table("Its largest kernels, per step", _kernels(rows)),
+            Table("Its POP efficiencies", [_pop(row) for row in rows]),
+            *[given] * (given not in tables),
         ]
-        caption = f"{title}. Nodes × ranks on each; bars are 95% intervals over blocks."
+        caption = f"{title}. Black lines are 95% intervals over blocks."
         draw = partial(_draw, rows, series.measure)
         figures.append(Figure(f"layouts-{number}", caption, draw, 1 + 0.3 * len(rows)))
     tables = [table for table in tables if len(table.columns) > 1]
-    return Section("Layouts", findings, tables, figures, list(_notes(found)), {"layouts": data})
-
-
-def _bounds(name: str, unit: str, interval: Interval, scale: float = 1.0) -> Row:
-    ends = zip(("", "_low", "_high"), interval, strict=True)
-    return {f"{name}{end}{unit}": value * scale for end, value in ends}
-
-
-def _row(point: Point, series: Series, evidence: Evidence, kernels: pd.DataFrame) -> Row:
-    own = kernels[kernels["run"].isin(point.runs.query("method == 'launches'")["run"])]
-    lightest = timing_runs(point.runs[point.runs["run"].isin(own["run"])])
-    outermost = own[own["run"].isin(lightest["run"]) & (own["parent"] == "")]
-    return {
-        "layout": layout_name(point, series),
-        **identity(point),
-        **_bounds("time", "_s", point.time),
-        **_bounds("to_fastest", "", ratio(point, series.fastest)),
-        # An emulated node has no price.
-        **_bounds("node", "_s", point.time, np.nan if series.emulated else point.case["nodes"]),
-        **_bounds("efficiency", "", series.efficiency(point)),
-        "machine": machine.of_layout(evidence.operations(point)),
-        "pop": pop(evidence.useful(point)),
-        "kernels": outermost.groupby("kernel", sort=False)["mean_step_s"].mean().dropna().to_dict(),
-    }
-
-
-def _data(series: Series, rows: Sequence[Row]) -> Row:
-    return {
-        "scaling": series.scaling,
-        "measure": series.measure,
-        "emulated": series.emulated,
-        "fastest": series.fastest.case["case"],
-        "cheapest": None if series.emulated else series.cheapest.case["case"],
-        "cases": rows,
-    }
+    data = {"layouts": [row for _, row in compared]}
+    return Section("Layouts", findings, tables, figures, list(_notes(found)), data)
 
 
 def _findings(series: Series, rows: Sequence[Row]) -> Iterator[str]:
     by_case = {row["case"]: row for row in rows}
     fastest = series.fastest
     if series.scaling == "strong":
-        unit = f"{words.seconds(fastest.time.estimate)} a {series.measure}"
+        unit = f"{words.seconds_between(*fastest.time)} a {series.measure}"
         yield _best(series, fastest, "fastest", unit, priced=False)
         slowest = max(series.points, key=lambda point: point.time.estimate)
         if ratio(slowest, fastest).low > 1:
@@ -99,8 +64,8 @@ def _findings(series: Series, rows: Sequence[Row]) -> Iterator[str]:
         base, largest = series.smallest, max(series.points, key=lambda point: point.cores)
         slowdown = words.between(*map(_factor, ratio(largest, base)))
         yield (
-            f"with the same work for each rank, {layout_name(largest, series)} takes {slowdown} "
-            f"the time of {layout_name(base, series)}."
+            f"with the same work for each rank, {series.name(largest)} takes {slowdown} "
+            f"the time of {series.name(base)}."
         )
     if len({point.case["nodes"] for point in series.points}) > 1:
         cheapest = series.cheapest
@@ -112,12 +77,12 @@ def _findings(series: Series, rows: Sequence[Row]) -> Iterator[str]:
 def _best(series: Series, best: Point, quality: str, amount: str, priced: bool) -> str:
     """A winner is named only if it beats every other layout by more than the error bar."""
     tied = [
-        layout_name(point, series)
+        series.name(point)
         for point in series.points
         if point is not best
         and not ratio(point, best, series.cost(point) / series.cost(best) if priced else 1).low > 1
     ]
-    name = layout_name(best, series)
+    name = series.name(best)
     if not tied:
         return f"{name} is {quality}, at {amount}."
     return (
@@ -131,23 +96,25 @@ def _either(names: Sequence[str], others: int) -> str:
 
 
 def _why(slow: Row, fast: Row) -> Iterator[str]:
-    """The measured differences between the slowest layout and the fastest."""
+    """The measured differences that count against the slowest layout."""
     facts = []
+    if slow["ranks"] < fast["ranks"]:
+        facts.append(f"it has {words.many(slow['ranks'], 'rank')} against {fast['ranks']}")
     gaps = {
         k: slow["kernels"][k] - fast["kernels"][k] for k in slow["kernels"] if k in fast["kernels"]
     }
     if gaps and gaps[worst := max(gaps, key=gaps.__getitem__)] > 0:
         facts.append(f"{worst} adds the most ({words.seconds(gaps[worst], '+')})")
-    if slow["ranks"] != fast["ranks"]:
-        facts.append(f"it has {slow['ranks']} rank(s) against {fast['ranks']}")
     bandwidths = [row["machine"]["memory_bytes_per_s"] for row in (slow, fast)]
-    if pd.notna(bandwidths).all():
-        facts.append("a rank's memory bandwidth is {} against {}".format(*map(_rate, bandwidths)))
+    if bandwidths[0] < bandwidths[1]:
+        rates = map(words.rate, bandwidths)
+        facts.append("a rank's memory bandwidth is {} against {}".format(*rates))
     waits = [1 - row["pop"]["parallel"] for row in (slow, fast)]
-    if pd.notna(waits).all():
+    if waits[0] > waits[1]:
         facts.append("MPI takes {} of the time against {}".format(*map(_share, waits)))
     detail = f": {'; '.join(facts)}" if facts else ""
-    yield f"{slow['layout']} takes {_factor(slow['to_fastest'])} as long{detail}."
+    slowdown = words.between(*(_factor(slow[f"to_fastest{end}"]) for end in _ENDS))
+    yield f"{slow['layout']} takes {slowdown} as long{detail}."
 
 
 def _factor(value: float) -> str:
@@ -158,22 +125,18 @@ def _share(value: float) -> str:
     return "" if pd.isna(value) else f"{100 * value:.0f}%"
 
 
-def _rate(value: float) -> str:
-    return "" if pd.isna(value) else f"{words.size(value)}/s"
-
-
 def _node_seconds(value: float) -> str:
     return "" if pd.isna(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _times(row: Row, series: Series) -> dict[str, str]:
     def cell(name: str, unit: str, show: Any) -> str:
-        return words.between(*(show(row[f"{name}{end}{unit}"]) for end in ("", "_low", "_high")))
+        return words.between(*(show(row[f"{name}{end}{unit}"]) for end in _ENDS))
 
     fastest, smallest = (row["case"] == p.case["case"] for p in (series.fastest, series.smallest))
     cells = {
         "nodes × ranks": row["layout"],
-        series.measure: cell("time", "_s", words.seconds),
+        series.measure: words.seconds_between(*(row[f"time{end}_s"] for end in _ENDS)),
         "to the fastest": "1" if fastest else cell("to_fastest", "", _factor),
     }
     if any(point.case["nodes"] > 1 for point in series.points):
@@ -188,10 +151,10 @@ def _machine(row: Row) -> dict[str, str]:
     flops = given["flops_per_s"]
     return {
         "nodes × ranks": row["layout"],
-        "memory": _rate(given["memory_bytes_per_s"]),
+        "memory": words.rate(given["memory_bytes_per_s"]),
         "arithmetic": "" if pd.isna(flops) else f"{flops / 1e9:.1f} GFLOP/s",
         "latency": words.seconds(given["latency_s"]),
-        "messages": _rate(given["message_bytes_per_s"]),
+        "messages": words.rate(given["message_bytes_per_s"]),
         "all-to-all of 1 MiB": words.seconds(given["alltoall_s"]),
     }
 
@@ -227,11 +190,13 @@ def _notes(found: Sequence[Series]) -> Iterator[str]:
         yield "The blocks ran in several jobs, perhaps on different nodes."
     if any(len({len(point.times) for point in series.points}) > 1 for series in found):
         yield "Some layouts have fewer blocks than others: the study is unfinished, or lost runs."
-    yield "Ratios pair the layouts block by block, over the blocks that both have."
+    yield (
+        "A layout is nodes × ranks on each. Intervals are 95%. Ratios pair the layouts block by "
+        "block, over the blocks that both have."
+    )
     if runs["tables"].map(lambda names: "useful" in names).any():
         yield "POP efficiencies are of one run under the `mpi` profiler."
-    if len(found) > _SHOWN_SERIES:
-        yield f"These are the first {_SHOWN_SERIES} of {len(found)} problems: see --json."
+    yield from words.first_of(_SHOWN_SERIES, len(found), "Problems")
 
 
 def _job(environment: dict[str, str]) -> list[str | None]:
@@ -239,11 +204,11 @@ def _job(environment: dict[str, str]) -> list[str | None]:
 
 
 def _draw(rows: Sequence[Row], measure: str, axes: "Axes") -> None:
-    scale, unit = (1e3, "ms") if max(row["time_s"] for row in rows) < 1 else (1, "s")
+    scale, unit = words.time_unit(max(row["time_s"] for row in rows))
     low, time, high = (
-        scale * np.array([row[f"time{end}_s"] for row in rows]) for end in ("_low", "", "_high")
+        np.array([row[f"time{end}_s"] for row in rows]) / scale for end in ("_low", "", "_high")
     )
     axes.barh(range(len(rows)), time, xerr=np.nan_to_num([time - low, high - time]))
     axes.set_yticks(range(len(rows)), [row["layout"] for row in rows])
     axes.invert_yaxis()
-    axes.set_xlabel(f"time of a {measure} ({unit})")
+    axes.set(xlabel=f"time of a {measure} ({unit})", ylabel="nodes × ranks")

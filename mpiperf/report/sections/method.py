@@ -39,13 +39,10 @@ def build(results: Results) -> Section:
 
     studies = [study for _, study in runs.groupby("study", sort=False)]
     tables = [
-        Table(f"Study #{number}" if len(studies) > 1 else "", list(_rows(study)))
-        for number, study in enumerate(studies[:_SHOWN_STUDIES], 1)
+        Table(study["source"].iloc[0] if len(studies) > 1 else "", list(_rows(study)))
+        for study in studies[:_SHOWN_STUDIES]
     ]
-    if len(studies) > _SHOWN_STUDIES:
-        notes.append(
-            f"These are the first {_SHOWN_STUDIES} of {len(studies)} studies or lone runs."
-        )
+    notes += words.first_of(_SHOWN_STUDIES, len(studies), "Studies and lone runs")
     data = {"provenance": runs["provenance"].iloc[-1]} if len(studies) == 1 else {}
     return Section("Method and machine", tables=tables, notes=notes, data=data, appendix=True)
 
@@ -53,14 +50,13 @@ def build(results: Results) -> Section:
 def _rows(runs: pd.DataFrame) -> Iterator[dict[str, str]]:
     made = runs["provenance"].iloc[-1]
     hosts = sorted({host for hosts in runs["hosts"] for host in hosts})
-    checks = pd.DataFrame(list(runs["checks"]))
+    passed = (pd.DataFrame(list(runs["checks"])) == "passed").sum()
     facts = {
         "command": shlex.join(made["invocation"]),
         "study file": "\n".join(f"{_key(k)} = {_toml(v)}" for k, v in made["spec"].items()),
         "runs": f"{len(runs):,}, finished {runs['finished'].min()} to {runs['finished'].max()}",
-        "checks passed": ", ".join(
-            f"{name} {(results == 'passed').sum()}" for name, results in checks.items()
-        ),
+        "runs that passed a check": ", ".join(f"{k} {n:,}" for k, n in passed.items() if n),
+        "not checked, or never passed": ", ".join(passed.index[passed == 0]),
         "hosts": ", ".join(hosts[:16]) + (f" and {len(hosts) - 16} more" if hosts[16:] else ""),
         # A study that resumed elsewhere shows every CPU that it met.
         "CPU": "; ".join({f"{p['cpu']}, {p['cpus']} CPUs": 0 for p in runs["provenance"]}),

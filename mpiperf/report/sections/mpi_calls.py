@@ -37,9 +37,8 @@ def build(results: Results) -> Section | None:
         caption = "Time in MPI calls, summed over ranks, by the bytes of each call."
         figures.append(Figure("mpi-sizes", caption, partial(_draw, pd.DataFrame(sizes))))
     notes = [
-        f"Of one run under {run['profiler']}: {run['target']} on {run['ranks']} rank(s), case "
-        f"{run['case']}. The {_SHOWN_ROWS} rows with the most time, summed over ranks. A call's "
-        "time includes its wait for other ranks."
+        f"Of one run, {words.run_name(run)}, under {run['profiler']}. The {_SHOWN_ROWS} rows with "
+        "the most time, summed over ranks. A call's time includes its wait for other ranks."
     ]
     data: dict[str, Any] = {}
     if len(results.runs[["study", "case"]].drop_duplicates()) == 1:

@@ -1,7 +1,9 @@
 """What each profiler costs."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from ...models.overhead import overhead
 from ...store.format import SECOND_BASELINE, VALID
@@ -14,16 +16,25 @@ if TYPE_CHECKING:
 
 ORDER = 10
 _DRAWN_ROWS = 60
+_CAPTION = "Overhead with its 95% interval. The grey mark is the baseline against itself."
 
 Row = dict[str, Any]
 
 
+@lru_cache(1)
+def costs(results: Results) -> pd.DataFrame:
+    """The overhead table, made once for all the sections that need it."""
+    return overhead(results.runs, results.turns)
+
+
 def build(results: Results) -> Section | None:
-    rows: list[Row] = overhead(results.runs, results.turns).to_dict("records")
+    rows: list[Row] = costs(results).to_dict("records")
     if not rows:
         return None
-    floors = [row for row in rows if row["profiler"] == SECOND_BASELINE]
-    data = {"overhead": [row for row in rows if row not in floors], "noise_floor": floors}
+    data = {
+        "overhead": [row for row in rows if row["profiler"] != SECOND_BASELINE],
+        "noise_floor": [row for row in rows if row["profiler"] == SECOND_BASELINE],
+    }
 
     labels = words.case_labels(rows)
     rows = [row | {"label": label} for row, label in zip(rows, labels, strict=True)]
@@ -32,13 +43,13 @@ def build(results: Results) -> Section | None:
     tools = [row for row in measured if row["profiler"] != SECOND_BASELINE]
     figure = Figure(
         "overhead",
-        "Overhead with its 95% interval. The grey mark is the baseline against itself.",
+        " ".join([_CAPTION, *words.first_of(_DRAWN_ROWS, len(measured), "Rows")]),
         partial(_draw, measured[:_DRAWN_ROWS]),
         1.0 + 0.32 * min(len(measured), _DRAWN_ROWS),
     )
     return Section(
         "Profiler overhead",
-        findings=[_finding(row) for row in rows if row["profiler"] != SECOND_BASELINE],
+        findings=[_finding(row) for row in sorted(rows, key=lambda r: r["status"] not in VALID)],
         tables=[
             Table("", [_step_cells(row) for row in rows]),
             Table("Added to a whole run, by plain launches", [_run_cells(row) for row in tools]),
@@ -60,7 +71,10 @@ def _spans_zero(row: Row) -> bool:
 
 def _finding(row: Row) -> str:
     if row["status"] not in VALID:
-        return f"{_name(row)} has no number ({row['status']}): {row['reason'].splitlines()[0]}"
+        reason = row["reason"].partition("\n")[0].rstrip(".")
+        return f"{_name(row)} has no number ({row['status']}): {reason}."
+    if row["profiler"] == SECOND_BASELINE:
+        return f"The {_name(row)}, the baseline against itself, is {words.percent_between(row)}."
     of_what = "of each step" if row["basis"] == "steps" else "of the whole run"
     estimate, low, high = (words.percent(row[key]) for key in ("percent", "ci_low", "ci_high"))
     doubt = " Nothing shows that it attached." if row["status"] == "unverified" else ""
@@ -92,9 +106,7 @@ def _step_cells(row: Row) -> dict[str, str]:
 
 def _run_cells(row: Row) -> dict[str, str]:
     def added(name: str) -> str:
-        return words.plus_minus(
-            words.seconds(row[f"{name}_s"], "+"), words.seconds(row[f"{name}_error_s"])
-        )
+        return words.seconds_plus_minus(row[f"{name}_s"], row[f"{name}_error_s"], "+")
 
     total = words.percent(row["total_percent"]), words.percent(row["total_error_percent"], "")
     steps = f"{row['steps']:,.0f} steps, " if row["steps"] else ""
@@ -138,3 +150,4 @@ def _draw(rows: list[Row], axes: "Axes") -> None:
     axes.set_yticks(range(len(rows)), [_name(row) for row in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_xlabel("added time (%)")
+    axes.grid(axis="x", color="0.9")

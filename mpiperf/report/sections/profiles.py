@@ -44,8 +44,7 @@ def build(results: Results) -> Section | None:
     notes += [
         f"{n}: {note}" for n, run in alone if run["method"] == IMPORTED for note in run["notes"]
     ]
-    if len(shown) > _SHOWN_PROFILES:
-        notes.append(f"These are the first {_SHOWN_PROFILES} of {len(shown)} profiles: see --json.")
+    notes += words.first_of(_SHOWN_PROFILES, len(shown), "Profiles")
 
     profiles = [_described(run, table) for run, table in zip(shown, totals, strict=True)]
     data: dict[str, Any] = {"profiles": profiles}
@@ -56,12 +55,12 @@ def build(results: Results) -> Section | None:
 
 def _name(run: Run, label: str) -> str:
     if run["method"] == IMPORTED:
-        return f"{run['profiler']} ({run['target']}, {run['ranks']} rank(s))"
+        return f"{run['profiler']} ({run['target']}, {words.many(run['ranks'], 'rank')})"
     return f"{run['profiler']} {label}".strip()
 
 
 def _described(run: Run, totals: pd.DataFrame) -> dict[str, Any]:
-    keys = ("profiler", "path", "case", "ranks", "status", "reason", "notes")
+    keys = ("profiler", "path", "study", "case", "ranks", "status", "reason", "notes")
     return {key: run[key] for key in keys} | {
         key: totals[totals["kind"] == kind].set_index("name")[_COLUMNS].to_dict("index")
         for kind, key in _KEYS.items()

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ...models import vector
-from ...models.gpu import by_case_with
 from ...store.results import Results
 from .. import words
 from ..document import Figure, Section, Table
@@ -26,49 +25,44 @@ _NOTES = (
 
 
 def build(results: Results) -> Section | None:
-    cases = list(by_case_with(results, "vector"))
+    cases = list(vector.by_case(results))
     if not cases:
         return None
     tables, figures, findings, notes = [], [], [], list(_NOTES)
     data: dict[str, list[Any]] = {"vector": [], "crossover": []}
     sides: dict[str, list[tuple[str, pd.DataFrame]]] = {"cpu": [], "gpu": []}
 
-    labels = words.case_labels([case for case, _ in cases])
-    for number, (label, (case, own)) in enumerate(zip(labels, cases, strict=True)):
-        runs, choices = vector.by_run(own.table("vector")), own.runs["choices"].iloc[-1]
-        curves, fits = vector.curves(runs), vector.fits(runs)
+    # A device's name has the layout, so a label needs only the rest.
+    labels = words.case_labels([found.case | {"ranks": 0, "threads": 0} for found in cases])
+    for number, (case, choices, curves, fits) in enumerate(cases):
+        label, ranks = labels[number], words.many(case["ranks"], "rank")
         data["vector"].append(
-            {key: case[key] for key in ("params", "ranks", "threads")}
-            | {"times": curves.to_dict("records"), "fits": fits.to_dict("records")}
+            case | {"times": curves.to_dict("records"), "fits": fits.to_dict("records")}
         )
         if "no_gpu" in choices:
-            notes.append(f"No GPU was measured on {case['ranks']} rank(s): {choices['no_gpu']}.")
+            notes.append(f"No GPU was measured on {ranks}: {choices['no_gpu']}.")
         for device, part in curves.groupby("device"):
             threads = f" of {case['threads']} threads" if case["threads"] > 1 else ""
-            name = f"{choices[device]}, {case['ranks']} rank(s){threads}"
+            name = f"{choices[device]} ({ranks}{threads}{f', {label}' * bool(label)})"
             sides[device].append((name, part))
             lines = fits[fits["device"] == device] if len(fits) else fits
             tables += [Table(name, _extremes(part)), Table(f"Fits: {name}", _fit_rows(lines))]
             findings += _finding(name, part)
             for cache, shown in part.groupby("cache", sort=False):
-                caption = f"{name}, {cache} cache. Solid: a batch; dashed: each call. {label}"
+                caption = f"{name}, {cache} cache. Solid: a batch; dashed: each call."
                 file = f"vector-{number}-{device}-{cache}"
                 figures.append(Figure(file, caption, partial(_draw, shown)))
 
     for (cpu, on_cpu), (gpu, on_gpu) in product(sides["cpu"], sides["gpu"]):
         if len(found := vector.crossovers(on_cpu, on_gpu)):
             data["crossover"] += found.assign(cpu=cpu, gpu=gpu).to_dict("records")
-            tables.append(Table(f"Entries from which {gpu} beats {cpu}", _crossover_rows(found)))
+            tables.append(Table(f"The length from which {gpu} beats {cpu}", _crossover_rows(found)))
             first = found.sort_values("cache", ascending=False, kind="stable").iloc[0]
             findings.append(
-                f"Entries from which {gpu} beats {cpu} at {first['op']} ({first['cache']}, "
+                f"The length from which {gpu} beats {cpu} at {first['op']} ({first['cache']}, "
                 f"{first['timing']}): {_crossing(first)}."
             )
     return Section("Vector operations", findings, tables, figures, notes, data)
-
-
-def _rate(bytes_per_s: float) -> str:
-    return words.size(bytes_per_s) and f"{words.size(bytes_per_s)}/s"
 
 
 def _finding(name: str, curves: pd.DataFrame) -> list[str]:
@@ -77,7 +71,7 @@ def _finding(name: str, curves: pd.DataFrame) -> list[str]:
     alone, batched = (words.seconds(way["time_s"].iloc[0]) for way in (each, batch))
     return [
         f"On {name}, the smallest {each['op'].iloc[0]} takes {alone} alone and {batched} in a "
-        f"batch; the largest runs at {_rate(batch['bytes_per_s'].iloc[-1])}."
+        f"batch; the largest runs at {words.rate(batch['bytes_per_s'].iloc[-1])}."
     ]
 
 
@@ -88,8 +82,14 @@ def _extremes(curves: pd.DataFrame) -> list[dict[str, str]]:
         small, large = series["n"].min(), series["n"].max()
         rows.append(
             {"op": op, "cache": cache}
-            | {f"{small:,}: {way}": words.seconds(t["time_s"].iloc[0]) for way, t in ways.items()}
-            | {f"{large:,}: {way}": _rate(t["bytes_per_s"].iloc[-1]) for way, t in ways.items()}
+            | {
+                f"n = {small:,}, {way}": words.seconds(t["time_s"].iloc[0])
+                for way, t in ways.items()
+            }
+            | {
+                f"n = {large:,}, {way}": words.rate(t["bytes_per_s"].iloc[-1])
+                for way, t in ways.items()
+            }
         )
     return rows
 
@@ -98,18 +98,19 @@ def _fit_rows(fits: pd.DataFrame) -> list[dict[str, str]]:
     rows: dict[tuple[str, str, str], dict[str, str]] = {}
     for row in fits.itertuples():
         error_s = (row.alpha_high_s - row.alpha_low_s) / 2
-        alpha = words.plus_minus(words.seconds(row.alpha_s), words.seconds(error_s))
+        alpha = words.seconds_plus_minus(row.alpha_s, error_s)
         spread = 100 * (row.beta_high / row.beta_bytes_per_s - 1)
         cells = {
             "α": alpha if row.is_latency else f"[{alpha}]",
-            "β": words.plus_minus(_rate(row.beta_bytes_per_s), words.percent(spread, "")),
+            "β": words.plus_minus(words.rate(row.beta_bytes_per_s), words.percent(spread, "")),
             "αβ": words.size(row.half_bytes),
         }
         names = {"op": row.op, "cache": row.cache, "from": row.regime}
         rows.setdefault((row.op, row.cache, row.regime), names).update(
             {f"{symbol} {row.timing}": cell for symbol, cell in cells.items()}
         )
-    return list(rows.values())
+    ops = list(dict.fromkeys(op for op, _, _ in rows))
+    return sorted(rows.values(), key=lambda row: (ops.index(row["op"]), row["cache"] != "warm"))
 
 
 def _crossing(row: pd.Series) -> str:
@@ -133,5 +134,5 @@ def _draw(curves: pd.DataFrame, axes: "Axes") -> None:
         for timing, line in series.groupby("timing"):
             style, label = ("-", op) if timing == "batch" else ("--", None)
             axes.loglog(line["n"], line["time_s"] * 1e6, f"C{colour}{style}", label=label)
-    axes.set(xlabel="entries", ylabel="time of a call (µs)")
-    axes.legend()
+    axes.set(xlabel="length n", ylabel="time of a call (µs)")
+    axes.figure.legend(loc="outside right upper")
