@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import forked
 import pytest
 
 from mpiperf.launch import library
@@ -19,6 +20,7 @@ from mpiperf.launch.layout import Layout
 
 ROOT = Path(__file__).parent.parent
 MPIPERF = [sys.executable, "-P", "-m", "mpiperf"]
+TIMEOUT_S = 500
 
 
 def need(present, reason):
@@ -37,6 +39,11 @@ def mpi_environments():
     return found
 
 
+def _checked(done, status):
+    assert status is None or done.returncode == status, done.stdout + done.stderr
+    return done
+
+
 class Cli:
     def __init__(self, folder, family=None):
         available = mpi_environments()
@@ -46,7 +53,10 @@ class Cli:
 
     def __call__(self, *words, status=0, before=(), **env):
         """Run `mpiperf WORDS`, after the words `before`, and check its exit status."""
-        return self.run([*before, *MPIPERF, *words], status, **env)
+        # Python and the loader read some variables only as they start.
+        if before or env or self.env.get("PYTHONPATH") != os.environ.get("PYTHONPATH"):
+            return self.run([*before, *MPIPERF, *words], status, **env)
+        return _checked(forked.run(list(map(str, words)), self.folder, self.env, TIMEOUT_S), status)
 
     def run(self, argv, status=0, **env):
         done = subprocess.run(
@@ -55,10 +65,9 @@ class Cli:
             env=self.env | env,
             capture_output=True,
             text=True,
-            timeout=500,
+            timeout=TIMEOUT_S,
         )
-        assert status is None or done.returncode == status, done.stdout + done.stderr
-        return done
+        return _checked(done, status)
 
     def start(self, *words):
         return subprocess.Popen(

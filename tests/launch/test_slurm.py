@@ -10,7 +10,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from harness import Cli, mpi_environments, need
+from harness import MPIPERF, Cli, mpi_environments, need
 
 import mpiperf
 from mpiperf.launch.layout import cores_here
@@ -64,6 +64,9 @@ class Head(Cli):
         self.cluster = cluster
         self.env["OMPI_MCA_btl"] = "self,vader,tcp"
         self.write("program.py", PROGRAM)
+
+    def __call__(self, *words, status=0, before=()):
+        return self.run([*before, *MPIPERF, *words], status)
 
     def run(self, argv, status=0, **env):
         # The folder is entered again, since the working folder is one of the outer mounts.

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from compilers import INCLUDE, PROGRAMS, build_c, build_fortran
 from harness import Cli, mpi_environments, need
@@ -53,6 +55,7 @@ def test_outside_mpiperf_a_marked_program_runs_as_before(cli):
 
 
 def test_the_header_and_the_module_are_standard_and_need_no_mpi(cli):
+    need(all(map(shutil.which, ("gcc", "g++", "gfortran"))), "this needs gcc, g++ and gfortran")
     strict = ("-Wall", "-Wextra", "-pedantic", "-Werror")
     source = cli.write(
         "use.c", '#include "mpiperf.h"\nint main(void) { mpiperf_step(); return 0; }\n'

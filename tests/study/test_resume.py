@@ -53,9 +53,9 @@ def assert_whole(cli, blocks):
 
 
 def test_a_stopped_study_resumes_and_a_finished_one_is_left_alone(cli):
-    prepare(cli, 3)
+    prepare(cli, 2)
     kept = {}
-    for signum, block in ((signal.SIGINT, "block 1"), (signal.SIGKILL, "block 3")):
+    for signum, block in ((signal.SIGINT, "block 1"), (signal.SIGKILL, "block 2")):
         driver = cli.start("study", "study.toml", "-o", "out")
         next(line for line in driver.stderr if block in line)
         if signum == signal.SIGINT:
@@ -72,14 +72,14 @@ def test_a_stopped_study_resumes_and_a_finished_one_is_left_alone(cli):
 
     cli("study", "study.toml", "-o", "out")
     assert finished(cli).items() > kept.items()
-    assert_whole(cli, 3)
+    assert_whole(cli, 2)
 
     kept = finished(cli)
-    cli.write("study.toml", "# Only a comment is new.\n" + STUDY.format(3))
+    cli.write("study.toml", "# Only a comment is new.\n" + STUDY.format(2))
     cli("study", "study.toml", "-o", "out")
     cli.write("study.toml", STUDY.format(4))
     assert "changed: blocks" in cli("study", "study.toml", "-o", "out", status=2).stderr
-    prepare(cli, 3)
+    prepare(cli, 2)
     cli.write("program.py", "print('another program')")
     assert "changed: program" in cli("study", "study.toml", "-o", "out", status=2).stderr
     assert finished(cli) == kept

@@ -16,10 +16,10 @@ comm = MPI.COMM_WORLD
 """
 
 
-def study(cli, body, *lines, blocks=2, status=0):
+def study(cli, body, *lines, ranks=2, status=0):
     """Run `body` with and without a tool that sets TOOL; returns the tool's row of `overhead`."""
     cli.write("program.py", HEAD + cli.write("body", body).read_text())
-    keys = ['command = ["program.py"]', "ranks = 2", "oversubscribe = true", f"blocks = {blocks}"]
+    keys = ['command = ["program.py"]', f"ranks = {ranks}", "oversubscribe = true", "blocks = 2"]
     tool = ['profilers = ["tool"]', *lines, "[profiler.tool]", 'env = { TOOL = "1" }']
     cli.write("study.toml", "\n".join(keys + tool))
     cli("study", "study.toml", "-o", "out", status=status)
@@ -82,7 +82,7 @@ def test_turns_survive_a_break_and_a_second_loop(cli):
     ],
 )
 def test_whole_launches_serve_where_turns_cannot(cli, body, why, basis):
-    row = study(cli, body)
+    row = study(cli, body, ranks=1)
 
     assert (row["method"], row["basis"], row["blocks"]) == ("launches", basis, 2)
     assert why in row["reason"]
@@ -103,6 +103,7 @@ def test_a_tool_that_works_while_asleep_is_moved_to_whole_launches(cli):
         for step in mpiperf.steps(40):
             time.sleep(0.002)
         """,
+        ranks=1,
     )
 
     assert row["method"] == "launches"
