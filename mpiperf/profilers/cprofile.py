@@ -1,16 +1,12 @@
 """`cprofile`: Python's deterministic function profiler."""
 
-import cProfile
 import marshal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from ..launch.library import Mpi
+from . import in_rank, outputs
 from .interface import Command, Entry, NoProfile, Profile, Profiler, Unavailable
-
-_KEPT_FUNCTIONS = 100  # for each rank; the .pstats files keep them all
 
 
 class CProfile(Profiler):
@@ -19,20 +15,13 @@ class CProfile(Profiler):
             raise Unavailable("cProfile profiles only apps and Python scripts")
 
     def wrap(self, command: Command, mpi: Mpi, output: Path) -> Command:
-        return replace(command, hooks=(*command.hooks, f"{__name__}:attach"))
+        return replace(command, hooks=(*command.hooks, f"{in_rank.__name__}:cprofile"))
 
     def read(self, output: Path) -> Profile:
         files = sorted(output.glob("cprofile-*.pstats"))
         if not files:
             raise NoProfile("cProfile left no .pstats file")
         return Profile(len(files), [entry for file in files for entry in _entries(file)])
-
-
-@contextmanager
-def attach(output: Path, rank: int) -> Iterator[None]:
-    with cProfile.Profile() as profile:
-        yield
-    profile.dump_stats(output / f"cprofile-{rank}.pstats")
 
 
 def _entries(file: Path) -> list[Entry]:
@@ -46,4 +35,4 @@ def _entries(file: Path) -> list[Entry]:
         ]
     except (EOFError, ValueError, TypeError, AttributeError) as error:
         raise NoProfile(f"{file.name} is truncated or is not cProfile's: {error}") from None
-    return sorted(entries, key=lambda entry: -entry.time_s)[:_KEPT_FUNCTIONS]
+    return sorted(entries, key=lambda entry: -entry.time_s)[: outputs.KEPT_FUNCTIONS]

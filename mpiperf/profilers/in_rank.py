@@ -41,6 +41,15 @@ def mark_until_exit(output: Path, rank: int) -> Iterator[None]:
 
 
 @contextmanager
+def cprofile(output: Path, rank: int) -> Iterator[None]:
+    import cProfile
+
+    with cProfile.Profile() as profile:
+        yield
+    profile.dump_stats(output / f"cprofile-{rank}.pstats")
+
+
+@contextmanager
 def viztracer_regions(output: Path, rank: int) -> Iterator[tuple[Listener, Listener]]:
     from viztracer import get_tracer
 

@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ..errors import InputError, RunError
@@ -30,10 +31,7 @@ def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | N
     trial = Trial(study, study.cases[0], arm, Path.cwd(), output, spool, spool / "tuning")
     _check(trial, path, force, leads=not rank)
 
-    if not rank and force:
-        for old in output.glob("*"):
-            shutil.rmtree(old) if old.is_dir() else old.unlink()
-    try:
+    with nullcontext() if rank else _tidying(trial):
         outcome = _launch(trial) if rank is None else _join(trial, rank)
         if outcome is None:
             return False
@@ -41,12 +39,28 @@ def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | N
         if verdict.status not in VALID:
             raise _failure(verdict.reason)
         save(path, outcome, verdict, {})
-    finally:
-        if not rank:
-            shutil.rmtree(spool, ignore_errors=True)
-            with suppress(OSError):
-                output.rmdir()
     return True
+
+
+@contextmanager
+def _tidying(trial: Trial) -> Iterator[None]:
+    """Old output stays with its old file until a new run is saved, and no spool is left."""
+    output, old = trial.output, trial.spool.with_suffix(".replaced")
+    if replacing := any(output.glob("*")):
+        shutil.rmtree(old, ignore_errors=True)
+        output.rename(old)
+    try:
+        yield
+    except BaseException:
+        if replacing:
+            shutil.rmtree(output, ignore_errors=True)
+            old.rename(output)
+        raise
+    finally:
+        for folder in (trial.spool, old):
+            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            output.rmdir()
 
 
 def _failure(reason: str) -> Exception:

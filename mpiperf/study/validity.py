@@ -12,6 +12,7 @@ from ..profilers.interface import NoProfile, Profile, Profiler
 from ..profilers.pmpi import forward
 from ..profilers.timers import Timers
 from .outcome import Outcome
+from .target import fill
 from .trial import Trial
 
 PASSED = "passed"
@@ -133,6 +134,7 @@ def _require_evidence(
             raise _NoEvidence("the program marks no region, so there was nothing to time")
     elif isinstance(tool, Declared):
         pattern = tool.options["output"].replace("{output}/", "").replace("{rank}", "*")
+        pattern = fill(pattern, outcome.trial.case.values)
         if not pattern and not tool.extends_built_in:
             raise _NoEvidence("nothing shows that the tool attached: give its table an output")
         if pattern and not any(file.match(pattern) and file.stat().st_size for file in files):

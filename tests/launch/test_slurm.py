@@ -18,11 +18,11 @@ from mpiperf.launch.layout import cores_here
 AWKWARD = """a b 'c' "d" $(touch pwned) `touch pwned` %j"""
 PROGRAM = """
     import sys, time
-    import numpy
+    from array import array
     from mpi4py import MPI
     import mpiperf
 
-    total = numpy.ones(1)
+    total = array("d", [1])
     for _ in mpiperf.steps(40):
         with mpiperf.region("work"):
             time.sleep(0.001)
@@ -76,12 +76,14 @@ class Head(Cli):
         answer = self("submit", "study.toml", "-o", output, "--scheduler", "slurm", *words)
         return re.findall(r"Submitted job (\d+)", answer.stdout)
 
-    def wait(self, output, until=None):
+    def wait(self, output, until=lambda: False):
         """Until a condition holds, or the queue is empty. Returns the jobs' logs."""
         deadline = time.monotonic() + 400
-        while not (until and until()) and self.run(["squeue", "--noheader"]).stdout:
+        # Asking Slurm costs far more than looking at a file, and takes a core from the job.
+        while not until() and self.run(["squeue", "--noheader"]).stdout:
             assert time.monotonic() < deadline
-            time.sleep(0.05 if until else 0.3)
+            for _ in range(10):
+                time.sleep(0 if until() else 0.05)
         return "".join(log.read_text() for log in (self.folder / output).glob("batch/*.log"))
 
 

@@ -105,7 +105,7 @@ def test_a_tool_that_changes_the_answer_or_leaves_nothing_gets_no_number(cli):
         def setup(context):
             pathlib.Path("own.txt").write_text("the program's own output")
             if "WRITES" in os.environ:
-                pathlib.Path("tool.txt").write_text("a profile")
+                pathlib.Path("tool-1.txt").write_text("a profile")
             answer = context.params["scale"] + float(os.environ.get("SKEW", 0))
             return Solver([("idle", lambda: None)], lambda: {"answer": answer})
 
@@ -123,7 +123,7 @@ def test_a_tool_that_changes_the_answer_or_leaves_nothing_gets_no_number(cli):
         skews = { env = { SKEW = 1e-6 } }
         silent = { output = "*.txt" }
         absent = { prefix = ["no-such-tool", "--"] }
-        writes = { env = { WRITES = 1 }, prefix = "env", output = "*.txt" }
+        writes = { env = { WRITES = 1 }, prefix = "env", output = "*-{ranks}.txt" }
         """,
     )
     cli("study", "study.toml", "-o", "out", status=1)

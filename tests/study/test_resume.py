@@ -137,12 +137,14 @@ def test_blocks_of_another_build_or_processor_are_never_mixed_in(tmp_path, monke
 
 def test_nothing_is_overwritten_unasked(cli):
     cli.write("program.py", "")
-    for name in ("run.h5", "thesis/chapter.tex"):
+    for name in ("run.h5", "run.output/trace", "thesis/chapter.tex"):
         cli.write(name, "precious")
 
     assert "--force" in cli("run", "program.py", status=2).stderr
     assert "not a study's" in cli("overhead", "-o", "thesis", "program.py", status=2).stderr
-    assert (cli.folder / "run.h5").read_text() == "precious"
+    cli("run", "--force", "false", status=1)
+    assert {(cli.folder / f).read_text() for f in ("run.h5", "run.output/trace")} == {"precious"}
     assert [file.name for file in (cli.folder / "thesis").iterdir()] == ["chapter.tex"]
     cli("run", "--force", "program.py")
     assert cli.show("run.h5")["ranks"] == 1
+    assert {file.name for file in cli.folder.iterdir()} == {"program.py", "run.h5", "thesis"}
