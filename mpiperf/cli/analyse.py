@@ -1,6 +1,7 @@
 """The commands that read results: show and report."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,14 +35,16 @@ def report(
     from ..report import html
     from ..report.figures import render
 
-    refuse_to_replace(output, force)
+    refuse_to_replace(output, force, paths)
+    if figures and figures.is_file():
+        raise InputError(f"--figures {figures} is a file: give a folder.")
     title = "mpiperf: " + ", ".join(path.resolve().name for path in paths)
     sections = _read(paths)
     drawn = [figure for section in sections for figure in section.figures] if figures else []
     files = {Path(figures or "", f"{f.name}.{kind}"): f for f in drawn for kind in ("svg", "pdf")}
     for file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
-        refuse_to_replace(file, force)
+        refuse_to_replace(file, force, paths)
 
     output.write_text(html.page(sections, title), encoding="utf-8")
     for file, figure in files.items():
@@ -77,7 +80,12 @@ def print_sections(sections: list["Section"], as_json: bool) -> None:
         terminal.show(sections)
 
 
-def refuse_to_replace(output: Path, force: bool) -> None:
+def refuse_to_replace(output: Path, force: bool, inputs: Sequence[Path]) -> None:
+    is_input = output.suffix == ".h5" or output.resolve() in map(Path.resolve, inputs)
+    if output.is_dir() or (is_input and output.exists()):
+        raise InputError(
+            f"{output} is a folder or holds results, and is never replaced: give -o a new name."
+        )
     if output.exists() and not force:
         raise InputError(f"{output} exists: give -o another name, or replace it with --force.")
     if not output.parent.is_dir():

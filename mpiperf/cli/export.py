@@ -1,5 +1,6 @@
 """The export and compare commands."""
 
+import math
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -32,9 +33,9 @@ def export(
         raise unknown("format", kind, _FORMATS)
     if table and kind != "csv":
         raise InputError(f"--table {table} is for --format csv: leave it out.")
-    if output.is_dir() or (kind == "share" and output.exists()):
+    if kind == "share" and output.exists():
         raise InputError(f"{output} exists, and is never replaced: give -o a new name.")
-    refuse_to_replace(output, force)
+    refuse_to_replace(output, force, paths)
     results = load(*paths)
     if kind != "csv" and (results.runs["method"] == imported.METHOD).any():
         raise InputError(
@@ -56,6 +57,8 @@ def export(
                     exports.write_extrap(results, stream)
                 else:
                     exports.write_hatchet(results, stream)
+        if draft.is_file() and not draft.stat().st_size:
+            raise InputError(f"these runs have no {table or 'times'} to export: see mpiperf show.")
         draft.replace(output)
     finally:
         shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
@@ -79,6 +82,8 @@ def compare(
     from ..report.sections import excluded
     from ..store.results import load
 
+    if fail_above is not None and not math.isfinite(fail_above):
+        raise InputError(f"--fail-above is {fail_above}: give a percentage, such as 5.")
     before, after = load(a), load(b)
     table = analysis.compare(before, after)
     left_out = excluded.of(pd.concat([before.runs, after.runs]), before.skipped + after.skipped)

@@ -1,5 +1,6 @@
 """The predict command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -30,5 +31,7 @@ def predict(
     from ..store.results import load
 
     given = parse_settings(settings)
-    found = prediction.predict(pose(read_cases(paths), given, ranks, target))
+    cases, skipped = read_cases(paths)
+    found = prediction.predict(pose(cases, given, ranks, target))
+    found = replace(found, warnings=[*skipped, *found.warnings])
     print_sections([section(to_machine(found, load(machine)) if machine else found)], as_json)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..store.imported import METHOD as IMPORTED
 from .cases import LIGHT_ARMS, by_case, circumstances, mean_step_s, timing_runs
 from .intervals import change_interval, geometric_interval
 from .kernels import kernel_runs
@@ -44,6 +45,8 @@ def compare(
 
     What only one of them has gets a row with no percent.
     """
+    if any((runs["method"] == IMPORTED).any() for runs in (runs_a, runs_b)):
+        raise InputError("a profiler's own output has no times to compare: give mpiperf's runs.")
     sides = [[_case(*found) for found in by_case(runs)] for runs in (runs_a, runs_b)]
     telling = {name for side in sides for name in _telling(side)}
     a, b = (_pooled(side, sorted(telling)) for side in sides)

@@ -24,10 +24,13 @@ from .observed import LIGHT, Observed, Sample, Work, merged
 _NO_MESSAGE = r"MPI_(Comm_|Type_|Wait|Test|Iprobe|Probe|Mprobe|Get_|Irecv|Recv|Mrecv|Win_sync)"
 
 
-def read_cases(paths: Sequence[Path]) -> list[Observed]:
-    """The cases of any mix of run files, study folders and CSV tables."""
-    runs = [path for path in paths if not is_table(path)]
-    return merged([*(observe(load(*runs)) if runs else ()), *read_tables(paths)])
+def read_cases(paths: Sequence[Path]) -> tuple[list[Observed], list[str]]:
+    """The cases of any mix of run files, study folders and CSV tables; and what was skipped."""
+    if not (runs := [path for path in paths if not is_table(path)]):
+        return read_tables(paths), []
+    results = load(*runs)
+    skipped = [f"Skipped {file}: {reason}." for file, reason in results.skipped]
+    return merged([*observe(results), *read_tables(paths)]), skipped
 
 
 def observe(results: Results) -> list[Observed]:

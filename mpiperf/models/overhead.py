@@ -78,13 +78,16 @@ def log_ratios(blocks: Sequence[Pair], turns: Mapping[str, np.ndarray]) -> list[
     ratios = []
     for arm, base in blocks:
         if arm["method"] == "launches":
-            stepped = (
-                math.isfinite(arm["loop_s"] + base["loop_s"]) and arm["steps"] == base["steps"]
+            # A loop that ends by the clock or by convergence takes its own number of steps.
+            steps = (arm["steps"] - 1) / max(1, base["steps"] - 1)
+            stepped = math.isfinite(arm["loop_s"] + base["loop_s"])
+            total = (
+                arm["loop_s"] / base["loop_s"] / steps
+                if stepped
+                else arm["wall_s"] / base["wall_s"]
             )
-            total, median = (
-                arm[k] / base[k] for k in ("loop_s" if stepped else "wall_s", "step_s")
-            )
-            ratios.append(Ratio(math.log(total), math.log(median), math.nan, stepped))
+            median = math.log(arm["step_s"] / base["step_s"])
+            ratios.append(Ratio(math.log(total), median, math.nan, stepped))
         elif arm["run"] in turns and base["run"] in turns:
             ratios += _compare_turns(turns[arm["run"]], turns[base["run"]])
     return ratios

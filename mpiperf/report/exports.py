@@ -1,13 +1,13 @@
 """Results as text that other programs read: CSV, Extra-P's JSON Lines and Hatchet's literals."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 import pandas as pd
 
 from ..errors import InputError, unknown
-from ..models.cases import by_case, cases, timing_runs
+from ..models.cases import by_case, cases, circumstances, timing_runs
 from ..models.kernels import kernel_runs
 from ..models.overhead import overhead
 from ..store.results import Results
@@ -15,7 +15,8 @@ from . import words
 from .document import plain
 
 _CONTEXT = [
-    *("run", "target", "params", "ranks", "nodes", "emulated_nodes", "threads"),
+    *("run", "source", "target", "params", "ranks", "nodes", "ranks_per_node"),
+    *("emulated_nodes", "threads", "binding"),
     *("profiler", "method", "case", "block"),
 ]
 _TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
@@ -31,9 +32,10 @@ _EXTRAP_PARAMETERS = 4  # the most that Extra-P models
 
 
 def write_csv(results: Results, stream: TextIO, name: str = "") -> None:
-    """One table; by default the kernels, or the runs if there are none."""
+    """One table; by default the first of kernels, profile and runs that has rows."""
     stored = {table for tables in results.runs["tables"] for table in tables}
-    name = name or ("kernels" if len(results.kernels) else "runs")
+    name = name if name in stored else name.lower()
+    name = name or next(n for n in ("kernels", "profile", "runs") if len(_TABLES[n](results)))
     if name == "samples":
         parts: Iterator[pd.DataFrame] = (
             p for run in results.valid["run"] for p in results.samples(run)
@@ -43,10 +45,10 @@ def write_csv(results: Results, stream: TextIO, name: str = "") -> None:
     else:
         raise unknown("table", name, {*_TABLES, "samples", *stored})
 
-    for number, table in enumerate(parts):
+    for number, table in enumerate(part for part in parts if len(part)):
         if "run" in table and "target" not in table:
             context = [c for c in _CONTEXT if c == "run" or c not in table]
-            table = results.runs[context].merge(table, on="run") if len(table) else table
+            table = results.runs[context].merge(table, on="run")
         flat = _flatten(table).rename(columns=_as_text)
         flat.to_csv(stream, index=False, header=not number, lineterminator="\n")
 
@@ -75,15 +77,21 @@ def _as_text(cell: Any) -> Any:
 def write_extrap(results: Results, stream: TextIO) -> None:
     """A line for each block's step and kernels. Its parameters are those that vary; ranks are p."""
     found = [(case, runs) for case, runs in by_case(results.runs) if len(timing_runs(runs))]
-    described = [{"p": c["ranks"], "threads": c["threads"], **c["params"]} for c, _ in found]
-    for facts, (case, _) in zip(described, found, strict=True):
-        facts |= {key: case[key] for key in ("target", "binding")}
-        if len({(c["ranks"], c["nodes"], c["emulated_nodes"]) for c, _ in found}) > len(
-            {c["ranks"] for c, _ in found}
-        ):
-            facts["ranks_per_node"] = case["ranks_per_node"]
-    keys = dict.fromkeys(key for facts in described for key in facts if key != "steps")
+    layouts = {(case["ranks"], case["nodes"], case["emulated_nodes"]) for case, _ in found}
+    placed = ["ranks_per_node"] * (len(layouts) > len({ranks for ranks, _, _ in layouts}))
+    described = [
+        {key: case[key] for key in ("target", "binding")}
+        | circumstances(runs["provenance"].iloc[-1])
+        | {"p": case["ranks"], "threads": case["threads"], **case["params"]}
+        | {key: case[key] for key in placed}
+        for case, runs in found
+    ]
+    keys = dict.fromkeys(key for facts in described for key in facts)
     varying = [key for key in keys if len({repr(f.get(key)) for f in described}) > 1] or ["p"]
+    # A study may choose each case's count of steps. It is a parameter only if it was swept.
+    others = [key for key in varying if key != "steps"]
+    chosen = others != varying and _points(described, others) == _points(described, varying)
+    varying = others if chosen else varying
     for key in varying:
         if any(isinstance(facts.get(key, ""), str | bool) for facts in described):
             raise InputError(
@@ -95,8 +103,14 @@ def write_extrap(results: Results, stream: TextIO) -> None:
 
     for facts, (_, runs) in zip(described, found, strict=True):
         for path, seconds in _call_paths(results, runs):
+            if chosen and path == "run":  # runs of unlike lengths lie on no curve
+                continue
             line = {"params": {key: facts[key] for key in varying}, "callpath": path}
             print(json.dumps(plain(line | {"metric": "time", "value": seconds})), file=stream)
+
+
+def _points(cases: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> int:
+    return len({repr([case.get(key) for key in keys]) for case in cases})
 
 
 def _call_paths(results: Results, runs: pd.DataFrame) -> Iterator[tuple[str, float]]:

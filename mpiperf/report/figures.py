@@ -23,6 +23,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "image.cmap": "cividis",
     "legend.frameon": False,
+    "legend.handlelength": 2.8,  # long enough to show dashes beside a marker
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
     "text.parse_math": False,  # a $ in a kernel's name is text

@@ -15,6 +15,7 @@ import pandas as pd
 from ..errors import InputError
 from . import format, imported
 from .read import Columns, Digest, Unreadable, columns, digest, open_run, stored_tables
+from .spreadsheet import is_table
 
 _MANY_FILES = 400
 _MAX_READERS = 8
@@ -125,6 +126,10 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Results
     for given in map(Path, (path, *more)):
         if not given.exists():
             raise InputError(f"{given} does not exist: give a run file or a study folder.")
+        if is_table(given):
+            raise InputError(
+                f"{given} is a table of kernel times: give it to show, report or predict."
+            )
         readers = dict(_sources(given))
         for file, found in zip(readers, _read_all(list(readers.values())), strict=True):
             if isinstance(found, Digest):

@@ -80,3 +80,13 @@ def test_one_block_gives_no_number_and_fails_the_gate(tmp_path):
 
     assert table.loc["tool", "status"] == "invalid" and np.isnan(table.loc["tool", "percent"])
     assert gate(table, 100) == ["tool has no number (invalid)"]
+
+
+def test_a_loop_that_ends_by_the_clock_is_compared_by_its_mean_step(tmp_path):
+    for block in range(2):
+        for arm, steps in {"baseline": 12, "tool": 10}.items():
+            place = {"study": "s", "block": block, "profiler": arm, "compared": ["tool"]}
+            times = np.full((1, steps, 1), 1.2 / steps)
+            forge(tmp_path / f"{block}-{arm}.h5", times, ["work"], why_launches="asked", **place)
+
+    assert analysis.overhead(mpiperf.load(tmp_path))["percent"].item() == pytest.approx(20)

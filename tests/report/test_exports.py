@@ -148,3 +148,20 @@ def test_extra_p_gets_a_line_for_each_block_with_the_parameters_that_vary(tmp_pa
     ]
     with pytest.raises(InputError, match="n varies as text"):
         sweep(tmp_path / "b", ["8x4x2", "8x8x2"])
+
+
+@pytest.mark.parametrize(
+    ("cases", "parameters", "has_runs"),
+    [([(1, 5), (1, 9)], ["steps"], True), ([(1, 9), (2, 5)], ["n"], False)],
+)
+def test_extra_p_never_gets_runs_of_unlike_lengths_as_alike(tmp_path, cases, parameters, has_runs):
+    for n, steps in cases:
+        forge(
+            tmp_path / f"{steps}.h5", np.ones((1, steps, 1)), ["k"], params={"n": n, "steps": steps}
+        )
+    stream = io.StringIO()
+    exports.write_extrap(mpiperf.load(tmp_path), stream)
+
+    lines = [json.loads(line) for line in stream.getvalue().splitlines()]
+    assert list(lines[0]["params"]) == parameters
+    assert any(line["callpath"] == "run" for line in lines) == has_runs

@@ -34,8 +34,9 @@ def build(results: Results) -> list[Section]:
 
 def of_tables(paths: Sequence[Path]) -> list[Section]:
     """The analysis of CSV tables, with any runs that are given beside them."""
-    if found := sections(read_cases(paths)):
-        return found
+    cases, skipped = read_cases(paths)
+    if found := sections(cases):
+        return found + [Section("Excluded", skipped)] * bool(skipped)
     raise InputError("the table has only whole steps, and so no coupling: use mpiperf predict.")
 
 
@@ -86,15 +87,13 @@ def _cells(estimate: Estimate, name: str) -> dict[str, str]:
         "case": name,
         "role": "held out" if case.held_out else "training" if estimate.borrowed else "own chains",
         "measured step": words.seconds_between(*measured),
+        "nearer for sure": _better(estimate),
     }
     for model in MODELS:
         error = words.percent(100 * estimate.error(model))
         time = words.seconds(estimate.times[model])
         cells[model.replace("_", " ")] = f"{time} ({error})" if error else time
-    return cells | {
-        "chain length": str(estimate.length or ""),
-        "nearer for sure": _better(estimate),
-    }
+    return cells | {"chain length": str(estimate.length or "")}
 
 
 def _findings(estimates: Sequence[Estimate], errors: Sequence[dict[str, Any]]) -> list[str]:
@@ -130,9 +129,10 @@ def _findings(estimates: Sequence[Estimate], errors: Sequence[dict[str, Any]]) -
 
 def _notes(estimates: Sequence[Estimate], names: Sequence[str]) -> list[str]:
     notes = [
-        "Each prediction takes the case's lone kernels, and all else from other, training cases. "
-        '"Nearer for sure" is between coupling and summation, at 95% over runs.'
+        "Each prediction takes the case's lone kernels, and all else from other, training cases."
     ]
+    if any(map(_better, estimates)):
+        notes.append('"Nearer for sure" is between coupling and summation, at 95% over runs.')
     if not all(estimate.borrowed for estimate in estimates):
         notes.append(
             '"Own chains": there was no other case to borrow from, so this tests the formula and '

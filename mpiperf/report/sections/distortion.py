@@ -66,7 +66,7 @@ def build(results: Results) -> Section | None:
         Figure(
             f"kernel-costs-{number}",
             f"The time that each tool adds to each kernel, against {table['reference'].iloc[0]}. "
-            f"Pale cells cannot be told from zero. {labels[case]}",
+            f"Uncoloured cells cannot be told from zero. {labels[case]}",
             partial(_draw, table),
             1.6 + 0.3 * table["profiler"].nunique(),
         )
@@ -162,11 +162,10 @@ def _draw(kernels: pd.DataFrame, axes: "Axes") -> None:
     )
     # One dear tool would otherwise wash out all the others.
     reach = max(np.nanquantile(abs(percent), 0.9), _LEAST_SCALE_PERCENT)
-    scale: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "aspect": "auto"}
-    axes.imshow(percent, alpha=0.15, **scale)
-    image = axes.imshow(np.where(sure == 1, percent, np.nan), **scale)
+    coloured = np.where(sure == 1, percent, np.nan)
+    image = axes.imshow(coloured, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
     for (row, column), value in np.ma.ndenumerate(np.ma.masked_invalid(percent)):
-        dark = abs(value) > 0.6 * reach
+        dark = abs(value) > 0.5 * reach
         colour = "C7" if sure[row, column] != 1 else "white" if dark else "black"
         axes.text(column, row, f"{value:+.1f}", ha="center", va="center", color=colour, size=7)
     axes.set_xticks(range(len(names)), names, rotation=30, ha="right")

@@ -128,4 +128,4 @@ def _draw(labels: Sequence[str], split: pd.DataFrame, axes: "Axes") -> None:
     axes.set_yticks(rows, split["label"])
     axes.invert_yaxis()
     axes.set_xlabel("step / fastest variant's step")
-    axes.figure.legend(ncols=6, loc="outside upper center")
+    axes.figure.legend(ncols=6, handlelength=1, loc="outside upper center")

@@ -26,7 +26,7 @@ _TURNS = (
     "same block. Step 0 counts as start-up. Start-up, shutdown and profiles are by plain launches."
 )
 _LAUNCHES = (
-    "By whole launches, arms ran one after another. Overhead is the ratio of the step loop's time "
+    "By whole launches, arms ran one after another. Overhead is the ratio of the mean step's time "
     "to the baseline's in the same block; or of the whole run's, for a program with no step marks."
 )
 

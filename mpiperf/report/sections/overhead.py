@@ -29,7 +29,7 @@ def costs(results: Results) -> pd.DataFrame:
 
 def build(results: Results) -> Section | None:
     rows: list[Row] = costs(results).to_dict("records")
-    if not rows:
+    if not rows or len(results.valid) == len(results.runs) == 1:  # one file, picked from a study
         return None
     data = {
         "overhead": [row for row in rows if row["profiler"] != SECOND_BASELINE],
