@@ -1,5 +1,6 @@
 """Each script in analysis/ draws its figure from the recorded results."""
 
+import re
 import shutil
 import sys
 
@@ -11,6 +12,11 @@ import mpiperf
 from mpiperf import analysis
 
 SCRIPTS = sorted({*(ROOT / "analysis").glob("*.py")} - {ROOT / "analysis" / "common.py"})
+DOCUMENTED = {
+    name
+    for page in (ROOT / "docs").glob("*.md")
+    for name in re.findall(r"`(\w+)`", page.read_text())
+}
 
 
 @pytest.mark.thorough
@@ -49,7 +55,9 @@ def test_models_give_numbers_where_they_apply_and_no_rows_elsewhere(tmp_path, st
     results, lone_run = mpiperf.load(tmp_path), mpiperf.load(DATA / "run.h5")
 
     for model, column in models.items():
-        assert getattr(analysis, model)(results)[column].notna().any()
+        table = getattr(analysis, model)(results)
+        assert table[column].notna().any()
+        assert [c for c in table if DOCUMENTED.isdisjoint({c, re.sub("_(low|high)", "", c)})] == []
         assert getattr(analysis, model)(lone_run).empty
     # The benchmarks choose their own number of calls, so their steps say nothing of scaling.
     assert analysis.layouts(results).empty or study not in ("gemm", "vector")

@@ -51,7 +51,7 @@ def from_rows(rows: Sequence[Row]) -> list[Observed]:
 
 
 def _is_whole(row: Row) -> bool:
-    return bool(re.fullmatch(_WHOLE, row.kernels.lower()))
+    return bool(re.fullmatch(_WHOLE, row.kernels.lower().strip(".:\0")))
 
 
 def _names(row: Row) -> list[str]:
