@@ -3,7 +3,7 @@
 import math
 import pkgutil
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..store import imported
 from ..store.results import Results
-from . import sections
+from . import sections, words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,17 +75,34 @@ def build(results: Results) -> list[Section]:
 
     A profiler's own output holds no times, so only a module that sets `SHOWS_IMPORTED` sees it.
     """
-    names = (module.name for module in pkgutil.iter_modules(sections.__path__))
-    modules = [import_module(f"{sections.__name__}.{name}") for name in names]
+    files = (module.name for module in pkgutil.iter_modules(sections.__path__))
+    modules = [import_module(f"{sections.__name__}.{name}") for name in files]
     launched = replace(results, runs=results.runs[results.runs["method"] != imported.METHOD])
     built: list[Section | None] = []
     for module in sorted(modules, key=lambda module: module.ORDER):
         seen = results if getattr(module, "SHOWS_IMPORTED", False) else launched
         found = module.build(seen) if len(seen.runs) else None
         built += found if isinstance(found, list) else [found]
-    document = [section for section in built if section]
+    names = words.study_names(results.runs[["study", "source"]].to_dict("records"))
+    document = [_attributed(section, names) for section in built if section]
     appendices = [section for section in document if section.appendix]
     return [section for section in document if not section.appendix] + appendices[::-1]
+
+
+def _attributed(section: Section, names: Mapping[str, str]) -> Section:
+    """Name the study that a section is of, if it is of one among several."""
+    own = set(_studies(section.data)) & names.keys() if len(names) > 1 else set()
+    return (
+        replace(section, title=f"{section.title}: {names[own.pop()]}") if len(own) == 1 else section
+    )
+
+
+def _studies(data: Any) -> Iterator[str]:
+    if isinstance(data, Mapping) and isinstance(data.get("study"), str):
+        yield data["study"]
+    elif isinstance(data, Mapping | list):
+        for item in data.values() if isinstance(data, Mapping) else data:
+            yield from _studies(item)
 
 
 def as_json(document: Sequence[Section]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from synthetic import forge
+from synthetic import DATA, forge
 
 import mpiperf
 from mpiperf.report import document, figures, terminal, words
@@ -38,6 +38,11 @@ def test_a_study_has_one_name_in_every_section(tmp_path):
 
     assert [row["case"] for row in found["Cases"].tables[0].rows] == ["a", "b", "c"]
     assert [table.title for table in found["Time by kernel"].tables] == ["b", "c"]
+
+
+def test_a_section_of_one_study_among_several_names_it():
+    assert "Profiler overhead: study" in sections(DATA / "run.h5", DATA / "study")
+    assert "Profiler overhead" in sections(DATA / "study")
 
 
 def test_long_names_leave_room_for_the_figure(tmp_path):

@@ -101,12 +101,12 @@ def test_a_file_system_that_refuses_locks(cli):
 
 
 def test_a_full_disk_stops_the_study_and_loses_nothing(cli):
-    mount = "mkdir -p disk && mount -t tmpfs -o size=200k none disk"
+    mount = "mkdir -p disk && mount -t tmpfs -o size=100k none disk"
     private = ["unshare", "--mount", "--map-root-user", "sh", "-c"]
     if not shutil.which("unshare") or cli.run([*private, mount], None).returncode:
         pytest.skip("cannot mount a small file system here")
     cli.write("program.py", "import mpiperf\nfor _ in mpiperf.steps(9): pass")
-    cli.write("study.toml", 'command = ["program.py"]\nblocks = 20')
+    cli.write("study.toml", 'command = ["program.py"]\nblocks = 7')
     script = f"""
         {mount}
         "$@"; echo "first $?"; cp -r disk/out before
@@ -119,4 +119,4 @@ def test_a_full_disk_stops_the_study_and_loses_nothing(cli):
     assert "space" in done.stderr and "Traceback" not in done.stderr
     before, after = (mpiperf.load(cli.folder / name) for name in ("before", "after"))
     assert not before.skipped and set(before.runs["run"]) < set(after.runs["run"])
-    assert list(after.runs["status"]) == ["ok"] * 20
+    assert list(after.runs["status"]) == ["ok"] * 7

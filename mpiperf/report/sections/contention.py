@@ -48,7 +48,7 @@ def build(results: Results) -> Section | None:
             caption = f"{title}. The model passes through the two layouts that fix it."
             draw = partial(_draw, rows, series.measure)
             figures.append(Figure(f"contention-{len(figures)}", caption, draw))
-    notes = [_NOTE, *words.first_of(_SHOWN_FITS, len(found), "Fits")]
+    notes = [*[_NOTE] * bool(tables), *words.first_of(_SHOWN_FITS, len(found), "Fits")]
     data = {"contention": [tested.row for tested in found]}
     return Section("Memory contention", findings, tables, figures, notes, data)
 

@@ -19,6 +19,7 @@ ORDER = 35
 _STEP_BINS = 400
 _RANK_BINS = 128
 _KERNELS = 16
+_LEAST_SCALE_PERCENT = 10  # a narrow scale would make noise look like imbalance
 
 
 def build(results: Results) -> Section | None:
@@ -41,8 +42,10 @@ def build(results: Results) -> Section | None:
     kernels = kernels[kernels["mean_step_s"] > 0]
     if len(kernels) and run["ranks"] > 1:
         shown = kernels.nlargest(_KERNELS, "mean_step_s").sort_index()
-        caption = "Each rank's time in each kernel, over the mean of all ranks, in the same run."
-        draw = partial(_draw_ranks, path, shown["kernel"].to_dict())
+        caption = "Each rank's time in each kernel, less the mean rank's, in the same run."
+        draw = partial(
+            _draw_ranks, path, shown["kernel"].to_dict(), run["loop_s"] / (run["steps"] - 1)
+        )
         figures.append(Figure("ranks", caption, draw, 1.3 + 0.22 * len(shown)))
     return Section("Imbalance", figures=figures)
 
@@ -63,26 +66,28 @@ def _draw_steps(path: Path, axes: "Axes") -> None:
     axes.fill_between(later[edges], low / scale, high / scale, alpha=0.3, label="range over ranks")
     axes.plot(later[edges], high / scale, linewidth=1, label="slowest rank")
     axes.set(xlabel="step", ylabel=f"time ({unit})", ylim=(0, 1.25 * high.max() / scale))
+    axes.locator_params(axis="x", integer=True)
     axes.legend(ncols=2, loc="upper right")
 
 
-def _draw_ranks(path: Path, kernels: dict[int, str], axes: "Axes") -> None:
+def _draw_ranks(path: Path, kernels: dict[int, str], step_s: float, axes: "Axes") -> None:
     with open_run(path) as file:
         first_loop = file["steps/info"]["loop"] == 0
         times = stepping_times(file["kernels/time_s"], first_loop)[1][:, list(kernels)]
-    relative = times / times.mean(axis=0).clip(1e-15)
-    merged = np.maximum.reduceat(relative, _edges(len(times), _RANK_BINS))
-    reach = max(0.25, abs(merged - 1).max())  # a narrow scale would make noise look like imbalance
+    # Against the step, so that a kernel too short to matter does not stand out.
+    excess = 100 * (times - times.mean(axis=0)) / step_s
+    merged = np.maximum.reduceat(excess, _edges(len(times), _RANK_BINS))
+    reach = max(_LEAST_SCALE_PERCENT, abs(merged).max())
     image = axes.imshow(
         merged.T,
         aspect="auto",
         interpolation="none",
         cmap="PuOr_r",
-        vmin=1 - reach,
-        vmax=1 + reach,
+        vmin=-reach,
+        vmax=reach,
         extent=(-0.5, len(times) - 0.5, len(kernels) - 0.5, -0.5),
     )
     axes.set_yticks(range(len(kernels)), list(kernels.values()))
     axes.locator_params(axis="x", integer=True)
     axes.set_xlabel("rank" if len(times) <= _RANK_BINS else "rank (the slowest of each group)")
-    axes.figure.colorbar(image, label="time / mean time")
+    axes.figure.colorbar(image, label="% of a step")

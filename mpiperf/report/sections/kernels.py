@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...models.cases import by_case
-from ...models.kernels import kernel_runs, outermost, summary
+from ...models.kernels import PART, kernel_runs, outermost, summary
 from ...store.results import Results
 from .. import words
 from ..document import Figure, Section, Table
@@ -19,7 +19,7 @@ ORDER = 30
 _SHOWN_CASES = 4
 _DRAWN_CASES = 24
 _DRAWN_KERNELS = 20
-_COLOURED_KERNELS = 7
+_COLOURS = 8
 
 
 def build(results: Results) -> Section | None:
@@ -42,6 +42,8 @@ def build(results: Results) -> Section | None:
         "0, and are the mean rank's. Imbalance is slowest rank / mean.",
         *words.first_of(_SHOWN_CASES, len(found), "Tables of cases"),
     ]
+    if results.kernels["kernel"].str.startswith(PART).any():
+        notes.append(f'The rows "{PART}" divide the same time as the others, in another way.')
 
     if len(found) > 1:
         caption = f"The outermost kernels' shares of {whole}."
@@ -82,7 +84,8 @@ def _draw_one(table: pd.DataFrame, whole: str, axes: "Axes") -> None:
 def _draw_many(cases: list[tuple[str, pd.DataFrame]], whole: str, axes: "Axes") -> None:
     timed = [table.dropna(subset="share") for _, table in cases]
     shares = pd.DataFrame([t[outermost(t)].set_index("kernel")["share"] for t in timed]).fillna(0)
-    largest = shares.sum().nlargest(_COLOURED_KERNELS).index
+    coloured = _COLOURS - (shares.shape[1] > _COLOURS)  # the last is kept for the others
+    largest = shares.sum().nlargest(coloured).index
     parts = [(name, shares[name]) for name in shares if name in largest]
     if len(parts) < shares.shape[1]:
         parts.append(("others", shares.drop(columns=largest).sum(axis=1)))

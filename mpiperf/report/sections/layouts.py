@@ -195,7 +195,7 @@ def _notes(found: Sequence[Series]) -> Iterator[str]:
         "block, over the blocks that both have."
     )
     if runs["tables"].map(lambda names: "useful" in names).any():
-        yield "POP efficiencies are of one run under the `mpi` profiler."
+        yield "POP efficiencies are of one run under the profiler mpi."
     yield from words.first_of(_SHOWN_SERIES, len(found), "Problems")
 
 

@@ -38,7 +38,8 @@ def build(results: Results) -> Section | None:
         figures.append(Figure("mpi-sizes", caption, partial(_draw, pd.DataFrame(sizes))))
     notes = [
         f"Of one run, {words.run_name(run)}, under {run['profiler']}. The {_SHOWN_ROWS} rows with "
-        "the most time, summed over ranks. A call's time includes its wait for other ranks."
+        "the most time, summed over ranks. A call's time includes its wait for other ranks, "
+        "which in the set-up and step 0 is a wait for their start-up."
     ]
     data: dict[str, Any] = {}
     if len(results.runs[["study", "case"]].drop_duplicates()) == 1:

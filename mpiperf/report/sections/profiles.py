@@ -31,8 +31,9 @@ def build(results: Results) -> Section | None:
 
     entries = dict(list(results.profile.groupby("run")))
     totals = [_totals(entries.get(run["run"], results.profile[:0])) for run in shown]
-    labels = words.case_labels(shown)
-    names = [_name(run, label) for run, label in zip(shown, labels, strict=True)]
+    launched = [run for run in shown if run["method"] != IMPORTED]
+    labels = dict(zip(map(id, launched), words.case_labels(launched), strict=True))
+    names = [_name(run, labels.get(id(run), "")) for run in shown]
     tables = [
         Table(name, [_cells(row) for _, row in _largest(table).iterrows()])
         for name, table in zip(names[:_SHOWN_PROFILES], totals, strict=False)
@@ -40,7 +41,7 @@ def build(results: Results) -> Section | None:
     # In a comparison, the overhead section gives each arm's reason and notes.
     alone = [(name, run) for name, run in zip(names, shown, strict=True) if not run["compared"]]
     findings = [f"{name} is unverified: {run['reason']}." for name, run in alone if run["reason"]]
-    notes = [f"Of each kind, the {_SHOWN_ROWS} largest entries, summed over ranks."]
+    notes = [f"Of each kind, the {_SHOWN_ROWS} largest entries of a whole run, summed over ranks."]
     notes += [
         f"{n}: {note}" for n, run in alone if run["method"] == IMPORTED for note in run["notes"]
     ]
