@@ -31,7 +31,7 @@ def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | N
     trial = Trial(study, study.cases[0], arm, Path.cwd(), output, spool, spool / "tuning")
     _check(trial, path, force, leads=not rank)
 
-    with nullcontext() if rank else _tidying(trial):
+    with nullcontext() if rank else _tidying(trial, force):
         outcome = _launch(trial) if rank is None else _join(trial, rank)
         if outcome is None:
             return False
@@ -43,10 +43,10 @@ def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | N
 
 
 @contextmanager
-def _tidying(trial: Trial) -> Iterator[None]:
+def _tidying(trial: Trial, force: bool) -> Iterator[None]:
     """Old output stays with its old file until a new run is saved, and no spool is left."""
     output, old = trial.output, trial.spool.with_suffix(".replaced")
-    if replacing := any(output.glob("*")):
+    if replacing := force and any(output.glob("*")):
         shutil.rmtree(old, ignore_errors=True)
         output.rename(old)
     try:

@@ -74,7 +74,7 @@ def test_bad_input_is_refused_with_its_remedy(tmp_path, content, message):
             "--profilers cprofil klein-gordon",
             "unknown profiler 'cprofil'. Did you mean 'cprofile'?",
         ),
-        ("-n 1 head -n 2", "-n is given twice"),
+        ("-n 1 echo -n 2", "-n is given twice"),
         ("apps/broken.py:app", "cannot load the app 'apps/broken.py:app': SyntaxError"),
         ("apps/eager.py:app", "loading the app 'apps/eager.py:app' starts MPI"),
     ],
