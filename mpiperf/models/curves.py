@@ -60,7 +60,9 @@ _RANK_SHAPES: tuple[_Shape, ...] = (
 # and leave this many cases to spare. In order: term; constant + term; two terms; and a constant.
 _FORMS = ((1.0, 1), (0.8, 1), (0.5, 3), (0.5, 3))
 _MAX_PAIRS = 6000
+_TRIED_FIRST = 20
 _EXACT = 1e-7
+_ROUND_OFF = 1e-6  # of a mean square from the normal equations
 _RIVAL = 1.5  # a curve whose error is within this factor of the best cannot be told from it
 _SMALL = 0.02  # of the whole: errors in a part smaller than this are measured against it
 
@@ -134,15 +136,17 @@ def rivals(
             break
         sets = every[1:, None] if form == 1 else _pairs(tried[1], len(terms))
         constant = np.zeros((len(sets), form % 2), int)
-        tried.append(_Fits(columns, wanted, np.hstack([constant, sets])))
+        tried.append(
+            _Fits(columns, wanted, np.hstack([constant, sets]), noise if form > 1 else np.inf)
+        )
         if tried[form].least < factor * tried[chosen].least:
             chosen = form
 
     limit = max(_RIVAL * tried[chosen].least, noise)
     curves = []
     for fits in (tried[chosen], *tried[:chosen], *tried[chosen + 1 : 2]):
-        close = [n for n in np.argsort(fits.errors, kind="stable") if fits.errors[n] <= limit]
-        for n in close[:most]:
+        closest = np.argsort(fits.errors, kind="stable")[:most]
+        for n in closest[fits.errors[closest] <= limit]:
             pairs = zip(fits.coefficients[n] / norms[fits.sets[n]], fits.sets[n], strict=True)
             found = tuple((float(coefficient), terms[term]) for coefficient, term in pairs)
             curves.append(Curve(tuple(axes), found, float(fits.errors[n])))
@@ -166,19 +170,35 @@ def _pairs(alone: "_Fits", count: int) -> np.ndarray:
 
 
 class _Fits:
-    """Least squares on many sets of columns at once, each with its leave-one-out error."""
+    """Least squares on many sets of columns at once, each with its leave-one-out error.
 
-    def __init__(self, columns: np.ndarray, wanted: np.ndarray, sets: np.ndarray) -> None:
-        design = columns.T[sets]  # set, term, case
-        gram = design @ design.transpose(0, 2, 1)
+    A set that can be neither a rival of the best nor within `noise` gets an infinite error.
+    """
+
+    def __init__(
+        self, columns: np.ndarray, wanted: np.ndarray, sets: np.ndarray, noise: float = np.inf
+    ) -> None:
+        gram = (columns.T @ columns)[sets[:, :, None], sets[:, None, :]]
         singular = np.linalg.det(gram) < 1e-12
         gram[singular] = np.eye(sets.shape[1])
-        solver = np.linalg.inv(gram) @ design
-        self.sets, self.coefficients = sets, solver @ wanted
-        residuals = wanted - np.einsum("st,stc->sc", self.coefficients, design)
-        # What a refit without the case would miss it by. At a leverage of 1 there is no such refit.
-        free = 1 - np.einsum("stc,stc->sc", design, solver)
-        left_out = np.where(free > 1e-9, residuals / free.clip(1e-9), 1.0)
-        self.errors = np.sqrt((left_out**2).mean(axis=1)).clip(_EXACT)
-        self.errors[singular | (self.coefficients < 0).any(axis=1)] = np.inf
+        inverse, moments = np.linalg.inv(gram), (wanted @ columns)[sets]
+        self.sets, self.coefficients = sets, np.einsum("stu,su->st", inverse, moments)
+        usable = np.flatnonzero(~singular & (self.coefficients >= 0).all(axis=1))
+
+        def left_out(chosen: np.ndarray) -> np.ndarray:
+            design = columns.T[sets[chosen]]  # set, term, case
+            residuals = wanted - np.einsum("st,stc->sc", self.coefficients[chosen], design)
+            # What a refit without the case would miss it by. At a leverage of 1 there is none.
+            free = 1 - np.einsum("stc,stc->sc", design, inverse[chosen] @ design)
+            misses = np.where(free > 1e-9, residuals / free.clip(1e-9), 1.0)
+            return np.sqrt((misses**2).mean(axis=1)).clip(_EXACT)
+
+        # The residual of the fit itself costs little, and the left-out error is never smaller.
+        squares = (wanted @ wanted - (self.coefficients * moments).sum(axis=1))[usable] / len(
+            wanted
+        )
+        best = left_out(usable[np.argsort(squares)[:_TRIED_FIRST]]).min(initial=np.inf)
+        hopeful = usable[squares <= max(_RIVAL * best, noise) ** 2 + _ROUND_OFF]
+        self.errors = np.full(len(sets), np.inf)
+        self.errors[hopeful] = left_out(hopeful)
         self.least = float(self.errors.min())

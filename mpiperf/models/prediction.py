@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
 from . import coupling, curves
@@ -88,6 +89,7 @@ class Prediction:
         }
 
 
+@threadpool_limits.wrap(1)  # the fits are small, and idle threads spin on a busy login node
 def predict(question: Question) -> Prediction:
     stepped = any(math.isfinite(case.step_s) or case.order for case in question.alike)
     name = "step_s" if stepped else "wall_s"
