@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 
 from ..decomposition import Action, extent
-from .engines import BY_NAME, aligned
+from .engines import aligned
 from .links import Pieces, by_messages, by_window
 from .options import Options
 from .stages import Route
 from .team import POINTWISE, Operation, Team
-from .tiles import SPECTRUM_ORDER, Block, Cutter, Operations, Sides
+from .tiles import Block, Cutter, Operations, Sides, spectrum_order
 from .transform import Kernel, Pointwise, Tile, Visit
 
 
@@ -23,6 +23,7 @@ class BlockedFft:
     def __init__(self, route: Route, options: Options, team: Team) -> None:
         self.shape, self.spectrum_box = options.shape, route.stages[-1].box
         self._route, self._team, self._dtype = route, team, options.spectrum_dtype
+        self._order = spectrum_order(options.engine)
         connect = by_window if options.exchange == "window" else by_messages
         self._links = [connect(move, self._dtype) for move in route.transposes]
 
@@ -34,7 +35,7 @@ class BlockedFft:
         near: list[Pieces] = [[], *(link.far for link in self._links)]
         far: list[Pieces] = [*(link.near for link in self._links), []]
 
-        engine, field = BY_NAME[options.engine], np.dtype(options.dtype)
+        engine, field = options.engine, np.dtype(options.dtype)
         self._blocks = [
             [
                 Cutter(stage, sides, engine, field, route.field_box).cut(share)
@@ -45,8 +46,8 @@ class BlockedFft:
 
     def empty_spectrum(self) -> np.ndarray:
         sizes = extent(self.spectrum_box)
-        storage = aligned(tuple(sizes[axis] for axis in SPECTRUM_ORDER), self._dtype)
-        return storage.transpose(np.argsort(SPECTRUM_ORDER))
+        storage = aligned(tuple(sizes[axis] for axis in self._order), self._dtype)
+        return storage.transpose(np.argsort(self._order))
 
     def forward(self, fill: Visit, take: Visit) -> None:
         first = self._pass(0, lambda block: _from_field(block, partial(_visit, fill)))
@@ -75,7 +76,7 @@ class BlockedFft:
             (f"fft_{first}", self._pass(0, _from_field)),
             *there,
             (f"fft_{last}", self._pass(-1, lambda block: block.outward)),
-            team.pointwise(on_spectrum, Tile.of(self._spectrum, self.spectrum_box, SPECTRUM_ORDER)),
+            team.pointwise(on_spectrum, Tile.of(self._spectrum, self.spectrum_box, self._order)),
             (f"ifft_{last}", self._pass(-1, lambda block: block.homeward)),
             *back,
             (f"ifft_{first}", self._pass(0, _to_field)),

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..decomposition import Action, Shape
+from ..processor import CACHE_LINE
 from .transform import chunks
 
 Engine = Callable[[np.ndarray, np.ndarray, tuple[int, ...], bool], Action]
 
-CACHE_LINE = 64
 _TEMPORARY_POINTS = 2**14
 
 
@@ -26,6 +26,15 @@ def aligned(shape: Shape, dtype: DTypeLike) -> np.ndarray:
     raw = np.zeros(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def spread(points: int, dtype: np.dtype) -> int:
+    """At least so many points, in an odd number of cache lines.
+
+    With rows that long, a column is spread over all the cache's sets.
+    """
+    per_line = CACHE_LINE // dtype.itemsize
+    return (-(-points // per_line) | 1) * per_line
 
 
 def fftw(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], inverse: bool) -> Action:
@@ -61,4 +70,10 @@ def scipy(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], inverse
     return run
 
 
-BY_NAME: dict[str, Engine] = {"fftw": fftw, "scipy": scipy}
+def simd(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], inverse: bool) -> Action:
+    from .simd import plan
+
+    return plan(source, target, axes, inverse)
+
+
+BY_NAME: dict[str, Engine] = {"fftw": fftw, "scipy": scipy, "simd": simd}

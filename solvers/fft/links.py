@@ -1,7 +1,7 @@
 """Where a blocked transform's data rests between two stages, and how it changes hands."""
 
-import math
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,11 @@ from mpi4py import MPI
 
 from mpiperf import InputError
 
-from ..decomposition import Action, Box, Transpose, block, in_turn
-from .engines import CACHE_LINE, aligned
+from ..decomposition import Action, Box, Shape, Transpose, block, extent, in_turn
+from ..processor import CACHE_LINE
+from .engines import aligned, spread
+
+_PADDED_FROM = 32  # points in a row; padding would add too much to a shorter one
 
 # Boxes index a stage's own share of the data. Together they cover it.
 Pieces = list[tuple[Box, np.ndarray]]
@@ -32,7 +35,8 @@ class Link:
 
 def by_messages(move: Transpose, dtype: np.dtype) -> Link:
     """Buffers in send order. A rank's own piece is in neither, and is never copied."""
-    own = aligned((move.counts()[move.comm.rank],), dtype)
+    shape = extent(move.boxes()[move.comm.rank])
+    own = _padded(aligned((_padded_bytes(shape, dtype),), np.uint8), shape, dtype)
     near, far = (aligned((sum(m.counts(keep_own=True)),), dtype) for m in (move, move.reverse))
     return Link(
         move.pieces(near, own),
@@ -44,14 +48,13 @@ def by_messages(move: Transpose, dtype: np.dtype) -> Link:
 
 def by_window(move: Transpose, dtype: np.dtype) -> Link:
     """One array in memory that the ranks share, so that a transpose is only a barrier."""
-    comm, size = move.comm, math.prod(move.shape) * dtype.itemsize
+    comm, size = move.comm, _padded_bytes(move.shape, dtype)
     if comm.size == 1:
         return by_messages(move, dtype)  # the same, in private memory, which can have huge pages
 
     window = MPI.Win.Allocate_shared(size + CACHE_LINE if comm.rank == 0 else 0, comm=comm)
     memory = np.asarray(window.Shared_query(0)[0])
-    start = -memory.ctypes.data % CACHE_LINE
-    array = memory[start : start + size].view(dtype).reshape(move.shape)
+    array = _padded(memory[-memory.ctypes.data % CACHE_LINE :], move.shape, dtype)
     window.Lock_all(MPI.MODE_NOCHECK)
     fence = in_turn([window.Sync, comm.Barrier, window.Sync])
 
@@ -65,7 +68,21 @@ def by_window(move: Transpose, dtype: np.dtype) -> Link:
     return Link(share(move.before), share(move.after), fence, fence, fence)
 
 
-def check_window(comm: MPI.Intracomm, size: int) -> None:
+def _strides(shape: Shape, dtype: np.dtype) -> Shape:
+    """For an array that MPI never sends, and that FFTs may walk along any axis."""
+    row = spread(shape[2], dtype) if shape[2] >= _PADDED_FROM else shape[2]
+    return tuple(points * dtype.itemsize for points in (spread(shape[1] * row, dtype), row, 1))
+
+
+def _padded_bytes(shape: Shape, dtype: np.dtype) -> int:
+    return shape[0] * _strides(shape, dtype)[0]
+
+
+def _padded(memory: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    return np.ndarray(shape, dtype, memory, strides=_strides(shape, dtype))
+
+
+def check_window(comm: MPI.Intracomm, moves: Sequence[Transpose], dtype: np.dtype) -> None:
     """Refuse a window that cannot exist. One too large for /dev/shm would end in a bus error."""
     node = comm.Split_type(MPI.COMM_TYPE_SHARED)
     together = node.size
@@ -75,6 +92,7 @@ def check_window(comm: MPI.Intracomm, size: int) -> None:
             f"exchange = window needs all {comm.size} ranks on one node, and this node has "
             f"{together}: use exchange = mpi."
         )
+    size = comm.allreduce(sum(_padded_bytes(move.shape, dtype) / move.comm.size for move in moves))
     free = comm.bcast(shutil.disk_usage("/dev/shm").free)
     if comm.size > 1 and size > free:
         raise InputError(

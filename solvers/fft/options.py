@@ -8,12 +8,30 @@ import numpy as np
 
 from mpiperf import InputError
 
-from ..decomposition import Shape, process_grids
+from ..decomposition import Shape, block, length, process_grids
 
 ALGORITHMS = ("fused", "ffte", "slab", "2decomp")
 BLOCKED = ("fused", "ffte")
-ENGINES = ("fftw", "scipy")
+ENGINES = ("fftw", "scipy", "simd")
 EXCHANGES = ("mpi", "window")
+
+_SIMD_PRIMES = (3, 5, 7, 11, 13, 17)
+_SIMD_POINTS = 4096  # two lines for each lane are kept on the stack
+SIMD_SIZES = (
+    f"sizes up to {_SIMD_POINTS:,} with no prime factor above {_SIMD_PRIMES[-1]}, "
+    "and an even last size for a real field"
+)
+
+
+def radices(points: int) -> list[int]:
+    """The passes in which the `simd` engine transforms a line, if their product is `points`."""
+    bits = (points & -points).bit_length() - 1
+    passes = -(-bits // 3)  # sixteen points would spill the registers
+    found = [1 << length(block(bits, passes, index)) for index in range(passes)][::-1]
+    for prime in _SIMD_PRIMES:
+        while points % (math.prod(found) * prime) == 0:
+            found.append(prime)
+    return found or [1]
 
 
 @dataclass(frozen=True)
@@ -49,6 +67,11 @@ class Options:
         """The largest P1 and P2 that leave no rank empty: P1 splits x then y, and P2 y then z."""
         nx, ny, nz = self.spectrum_shape
         return min(nx, ny), 1 if self.algorithm == "slab" else min(ny, nz)
+
+    @property
+    def suits_simd(self) -> bool:
+        smooth = all(n <= _SIMD_POINTS and math.prod(radices(n)) == n for n in self.shape)
+        return smooth and not (self.is_real and self.shape[2] % 2)
 
     def can_run(self, ranks: int) -> bool:
         grids = process_grids(ranks, self.most_parts)

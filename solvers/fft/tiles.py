@@ -11,9 +11,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ..decomposition import Box, Shape, extent, length
-from .engines import CACHE_LINE, Engine, aligned
+from ..processor import CACHE_LINE
+from .engines import BY_NAME, aligned, spread
 from .links import Pieces
 from .stages import Stage
 from .team import FFT, PACKING, Operation, copy
@@ -21,8 +23,8 @@ from .transform import NATURAL, Order, Tile, chunks, within
 
 TILE_BYTES = 256 * 1024
 ROWS_BYTES = 128 * 1024
-# Along x, lines are transformed at unit stride; the spectrum keeps that order.
-SPECTRUM_ORDER = (1, 2, 0)
+_BY_ROWS = (1, 0, 2)  # a tile of the last stage, as it arrives
+_BY_LINES = (1, 2, 0)
 
 # FFTW does a line of up to this length in one pass. A longer one it revisits, which costs more
 # than a copy when its points are far apart.
@@ -67,11 +69,24 @@ class Sides:
     end: np.ndarray | None
 
 
+class _Access(NamedTuple):
+    """The array that an FFT uses on one side, and what precedes its read or follows its write."""
+
+    array: np.ndarray
+    read: Operations
+    write: Operations
+
+
+def spectrum_order(engine: str) -> Order:
+    """Libraries are fastest along a line at unit stride, and `simd` across neighbouring lines."""
+    return _BY_ROWS if engine == "simd" else _BY_LINES
+
+
 class Cutter:
     """Prepares one thread's blocks of one stage. They share its scratch, and so most plans."""
 
     def __init__(
-        self, stage: Stage, sides: Sides, engine: Engine, field: np.dtype, field_box: Box
+        self, stage: Stage, sides: Sides, engine: str, field: np.dtype, field_box: Box
     ) -> None:
         self._stage, self._sides, self._engine = stage, sides, engine
         self._field, self._field_box = field, field_box
@@ -90,15 +105,18 @@ class Cutter:
             tile = self._scratch("tile", box, NATURAL)
             staging = tile.values
         else:
-            staging = self._scratch("staging", box, (1, 0, 2)).values
+            order = spectrum_order(self._engine)
             if sides.end is None:
-                tile = self._scratch("tile", box, SPECTRUM_ORDER)
+                tile = self._scratch("tile", box, order)
             else:
-                tile = Tile.of(sides.end[place], box, SPECTRUM_ORDER)
+                tile = Tile.of(sides.end[place], box, order)
+            staging = (
+                tile if order == _BY_ROWS else self._scratch("staging", box, _BY_ROWS)
+            ).values
 
         axes = tuple(axis for axis in stage.axes if axis != 2)
-        near = _meet(staging, place, sides.near, axes)
-        far = _meet(tile.values, place, sides.far, axes)
+        near = self._meet(staging, place, sides.near, axes)
+        far = self._meet(tile.values, place, sides.far, axes)
         forward = [self._plan(near.array, far.array, axes, False)] if axes else []
         inverse = [self._plan(far.array, near.array, axes, True)] if axes else []
         return Block(
@@ -124,11 +142,8 @@ class Cutter:
         return rows
 
     def _scratch(self, name: str, box: Box, order: Order) -> Tile:
-        # Rows of an odd number of cache lines spread a column over all the cache's sets.
         outer, middle, inner = (length(box[axis]) for axis in order)
-        per_line = CACHE_LINE // self._complex.itemsize
-        padded = (-(-inner // per_line) | 1) * per_line
-        storage = self._array(name, (outer, middle, padded), self._complex)
+        storage = self._array(name, (outer, middle, spread(inner, self._complex)), self._complex)
         return Tile(box, storage[..., :inner].transpose(np.argsort(order)), storage, order)
 
     def _array(self, name: str, shape: Shape, dtype: np.dtype) -> np.ndarray:
@@ -142,40 +157,33 @@ class Cutter:
     ) -> Operation:
         key = (source.ctypes.data, target.ctypes.data, source.shape, axes, inverse)
         if key not in self._plans:
-            self._plans[key] = Operation(FFT, self._engine(source, target, axes, inverse))
+            self._plans[key] = Operation(FFT, BY_NAME[self._engine](source, target, axes, inverse))
         return self._plans[key]
 
+    def _meet(
+        self, scratch: np.ndarray, place: Box, pieces: Pieces, axes: tuple[int, ...]
+    ) -> _Access:
+        pairs = []
+        for box, piece in pieces:
+            both = tuple(
+                slice(max(a.start, b.start), min(a.stop, b.stop))
+                for a, b in zip(place, box, strict=True)
+            )
+            pairs.append((scratch[within(both, place)], piece[within(both, box)]))
+        if not (axes and len(pairs) == 1 and self._takes(view := pairs[0][1], axes[0])):
+            return _Access(scratch, [copy(a, b) for a, b in pairs], [copy(b, a) for a, b in pairs])
+        is_cold = axes == (1,) and pieces[0][1].nbytes > _CACHED_BYTES
+        return _Access(view, [_fetch(view)] if is_cold else [], [])
 
-class _Access(NamedTuple):
-    """The array that an FFT uses on one side, and what precedes its read or follows its write."""
-
-    array: np.ndarray
-    read: Operations
-    write: Operations
-
-
-def _meet(scratch: np.ndarray, place: Box, pieces: Pieces, axes: tuple[int, ...]) -> _Access:
-    pairs = []
-    for box, piece in pieces:
-        both = tuple(
-            slice(max(a.start, b.start), min(a.stop, b.stop))
-            for a, b in zip(place, box, strict=True)
-        )
-        pairs.append((scratch[within(both, place)], piece[within(both, box)]))
-    if not (axes and len(pairs) == 1 and _suits_an_fft(view := pairs[0][1], axes[0])):
-        return _Access(scratch, [copy(a, b) for a, b in pairs], [copy(b, a) for a, b in pairs])
-    is_cold = view.flags.c_contiguous and pieces[0][1].nbytes > _CACHED_BYTES
-    return _Access(view, [_fetch(view)] if is_cold else [], [])
+    def _takes(self, view: np.ndarray, axis: int) -> bool:
+        """Whether lines along `axis` are better transformed where they lie than copied first."""
+        if view.strides[axis] % _PAGE == 0:  # all points of a line would share one cache set
+            return False
+        return axis == 1 or self._engine == "simd" or view.shape[axis] <= _ONE_PASS_POINTS
 
 
-def _fetch(view: np.ndarray) -> Operation:
+def _fetch(planes: np.ndarray) -> Operation:
     """Read a word of each cache line, in order: the FFT's walk down columns defeats prefetching."""
-    words = view.reshape(-1).view(np.uint64)[:: CACHE_LINE // 8]
+    span = sum((size - 1) * gap for size, gap in zip(planes.shape, planes.strides, strict=True))
+    words = as_strided(planes.view(np.uint64), (span // CACHE_LINE,), (CACHE_LINE,))
     return Operation(PACKING, partial(np.bitwise_or.reduce, words, out=np.zeros((), np.uint64)))
-
-
-def _suits_an_fft(view: np.ndarray, axis: int) -> bool:
-    """Whether lines along `axis` are better transformed where they lie than copied first."""
-    if view.strides[axis] % _PAGE == 0:  # all points of a line would share one cache set
-        return False
-    return view.flags.c_contiguous or view.shape[axis] <= _ONE_PASS_POINTS

@@ -17,6 +17,6 @@ from .whole import WholeFft
 def build(comm: MPI.Intracomm, options: Options, team: Team, tuning: Path) -> BlockedFft | WholeFft:
     path = route(comm, options)
     if options.exchange == "window":
-        check_window(comm, len(path.transposes) * options.spectrum_bytes)
+        check_window(comm, path.transposes, options.spectrum_dtype)
     with shared_wisdom(comm, tuning) if options.engine == "fftw" else nullcontext():
         return (BlockedFft if options.algorithm in BLOCKED else WholeFft)(path, options, team)

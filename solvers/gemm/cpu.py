@@ -7,19 +7,18 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.extending import intrinsic
 from threadpoolctl import threadpool_info
 
 from ..benchmark import no_wait
 from ..decomposition import Action
+from ..processor import vector_bytes
 
 _COLUMNS, _DEPTH = 256, 128  # a tile of B fits in the second-level cache
-_CHAINS = (
-    12  # independent multiply-adds: enough to fill the pipelines, and few enough for registers
-)
+# Independent multiply-adds: enough to fill the pipelines, and few enough for the registers.
+_CHAINS = 12
 _PEAK_ROUNDS, _PEAK_TRIES = 500_000, 20
-_VECTOR_BYTES = {"avx512f": 64, "avx": 32}
 
 
 class CpuProducts:
@@ -62,7 +61,7 @@ class CpuProducts:
             began = time.perf_counter()
             spin()
             best_s = min(best_s, time.perf_counter() - began)
-        lanes = _vector_bytes() // (8 if double else 4)
+        lanes = vector_bytes() // (8 if double else 4)
         return 2 * lanes * _CHAINS * _PEAK_ROUNDS / best_s * self._threads
 
 
@@ -100,11 +99,6 @@ def _add_row(a: np.ndarray, pack: np.ndarray, c: np.ndarray) -> None:
             c[j] += a[p] * pack[p, j]
 
 
-def _vector_bytes() -> int:
-    features = binding.get_host_cpu_features()
-    return next((size for name, size in _VECTOR_BYTES.items() if features.get(name)), 16)
-
-
 @intrinsic
 def _chains(typing: Any, rounds: Any, factor: Any) -> Any:
     """Written in LLVM's vectors: left to itself, the compiler prefers narrower ones."""
@@ -112,7 +106,7 @@ def _chains(typing: Any, rounds: Any, factor: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         from numba.core import cgutils
 
-        lanes = _vector_bytes() // 8
+        lanes = vector_bytes() // 8
         vector = ir.VectorType(ir.DoubleType(), lanes)
         x = vector(None)
         for lane in range(lanes):

@@ -34,7 +34,8 @@ def setup(context: Context) -> Solver:
         choices["fft_step_s"] = seconds
     grid = "x".join(map(str, options.grid_for(context.comm.size)))
     solver = _solver(context, options, context.params["breakdown"])
-    return replace(solver, choices={"fft": options.algorithm, "process_grid": grid, **choices})
+    ran = {"fft": options.algorithm, "engine": options.engine, "process_grid": grid}
+    return replace(solver, choices=ran | choices)
 
 
 def _solver(context: Context, options: Options, breakdown: bool = False) -> Solver:
@@ -59,7 +60,7 @@ def _step_times(context: Context, runners: list[Options]) -> dict[str, float]:
     """
     first = runners[0]
     size = "x".join(map(str, first.shape))
-    file = context.tuning / f"fft-auto-{size}-{first.dtype}-{first.engine}.json"
+    file = context.tuning / f"fft-auto-{size}-{first.dtype}-{context.params['engine']}.json"
     stored = tuning.recall(context.comm, file)
     if stored and all(name in ALGORITHMS and type(s) is float for name, s in stored.items()):
         return stored

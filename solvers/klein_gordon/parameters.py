@@ -8,14 +8,14 @@ from typing import Any
 
 from mpiperf import InputError, Plan
 
-from ..fft.options import ALGORITHMS, BLOCKED, ENGINES, EXCHANGES, Options
+from ..fft.options import ALGORITHMS, BLOCKED, ENGINES, EXCHANGES, SIMD_SIZES, Options
 
 Params = Mapping[str, Any]
 
 # The first value of each is its default.
 _WORDS = {
     "fft": ("auto", *ALGORITHMS),
-    "engine": ENGINES,
+    "engine": ("auto", *ENGINES),
     "exchange": EXCHANGES,
     "field": ("real", "complex"),
     "precision": ("double", "single"),
@@ -61,6 +61,8 @@ def plan(given: Params, ranks: int) -> Plan:
     if params["device"] == "gpu":
         return Plan(params, 2 * _on_gpu(params, ranks).spectrum_bytes, points)
     runners = candidates(params, ranks)
+    if params["fft"] != "auto":
+        params["engine"] = runners[0].engine
     state = 2 * runners[0].spectrum_bytes
     return Plan(params, state + max(options.memory_bytes(ranks) for options in runners), points)
 
@@ -72,7 +74,7 @@ def candidates(params: Params, ranks: int) -> list[Options]:
     races = params["exchange"] == "mpi" and math.prod(options.shape) >= _RACE_FROM_POINTS
     if params["fft"] != "auto" or not races:
         return [options]
-    runners = (replace(options, algorithm=name) for name in ALGORITHMS)
+    runners = (_options(params, name) for name in ALGORITHMS)
     return [runner for runner in runners if runner.can_run(ranks)]
 
 
@@ -90,9 +92,16 @@ def grid(n: object) -> tuple[int, ...]:
 def _options(params: Params, algorithm: str) -> Options:
     dtype = _DTYPES[params["field"], params["precision"]]
     chosen = _process_grid(params["process_grid"])
-    return Options(
-        grid(params["n"]), algorithm, params["engine"], params["exchange"], dtype, chosen
-    )
+    engine = params["engine"]
+    options = Options(grid(params["n"]), algorithm, engine, params["exchange"], dtype, chosen)
+    if engine == "simd" and not options.suits_simd:
+        raise InputError(
+            f"n = {params['n']} does not go with engine = simd, which takes {SIMD_SIZES}: "
+            "use engine = fftw."
+        )
+    if engine == "auto":  # the other algorithms stand for codes that call FFTW
+        engine = "simd" if algorithm == "fused" and options.suits_simd else "fftw"
+    return replace(options, engine=engine)
 
 
 def _on_gpu(params: Params, ranks: int) -> Options:

@@ -6,12 +6,14 @@ from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import Cli, mpi_environments, need
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from mpiperf_solvers.decomposition import MAX_COUNT, process_grids
+from mpiperf_solvers.fft.engines import simd
 from mpiperf_solvers.fft.options import ALGORITHMS, BLOCKED, ENGINES, Options
 
 SCRIPT = Path(__file__).with_name("against_numpy.py")
@@ -21,6 +23,10 @@ VARIANTS = [(name, "mpi") for name in ALGORITHMS] + [(name, "window") for name i
 
 def case(options, ranks, threads=1, tile_bytes=2**18, max_count=MAX_COUNT):
     return locals() | {"options": asdict(options)}
+
+
+def can_run(options, ranks):
+    return options.can_run(ranks) and (options.engine != "simd" or options.suits_simd)
 
 
 @st.composite
@@ -34,7 +40,7 @@ def cases(draw, algorithm, exchange, ranks):
         st.just(exchange),
         st.sampled_from(DTYPES),
     )
-    drawn = draw(options.filter(lambda options: options.can_run(ranks)))
+    drawn = draw(options.filter(lambda options: can_run(options, ranks)))
     grid = draw(st.sampled_from([None, *process_grids(ranks, drawn.most_parts)]))
     return case(
         replace(drawn, process_grid=grid),
@@ -73,12 +79,39 @@ def every_variant(shape, ranks, grid=None, variants=VARIANTS, **how):
         Options(shape, algorithm, engine, exchange, "float64", grid)
         for (algorithm, exchange), engine in product(variants, ENGINES)
     )
-    return [case(one, ranks, **how) for one in options if one.can_run(ranks)]
+    return [case(one, ranks, **how) for one in options if can_run(one, ranks)]
 
 
 def test_every_variant_equals_numpy_on_1_to_3_ranks(cli):
     batch = [one for ranks in (1, 2, 3) for one in drawn(ranks, 4)]
+    batch += every_variant((9, 7, 66), 2, variants=VARIANTS[-2:])  # long rows are padded
     check(cli, cli.mpiexec(3), batch + every_variant((17, 10, 9), 3, tile_bytes=2048))
+
+
+def test_the_simd_engine_on_every_radix_with_full_vectors_and_lines_left_over():
+    rng = np.random.default_rng(0)
+    for points, dtype in [
+        (1, "D"),
+        (2, "F"),
+        (7 * 11, "D"),
+        (13 * 17, "F"),
+        (480, "D"),
+        (2048, "D"),
+    ]:
+        limit = 1e-12 if dtype == "D" else 1e-5
+        field = rng.standard_normal((2, 19, 2 * points)).astype(dtype.lower())
+        right, back = np.fft.rfft(field.astype(float)), np.empty_like(field)
+        spectrum = np.empty(right.shape, dtype)
+        simd(field, spectrum, (2,), False)()
+        assert abs(spectrum - right).max() < limit * abs(right).max(), points
+        spectrum[..., [0, -1]] += 1j  # no real field has these parts
+        simd(spectrum, back, (2,), True)()
+        assert abs(back / (2 * points) - field).max() < limit, points
+
+        columns = field.view(dtype).transpose(0, 2, 1).copy()
+        right = np.fft.fft(columns.astype(complex), axis=1)
+        simd(columns, columns, (1,), False)()
+        assert abs(columns - right).max() < limit * abs(right).max(), points
 
 
 def test_pencils_take_more_ranks_than_planes_and_counts_past_a_lowered_limit(cli):

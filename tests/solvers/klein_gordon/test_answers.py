@@ -104,12 +104,12 @@ def test_the_energy_check_fails_when_a_kernel_is_left_out(found):
 @pytest.mark.thorough
 def test_auto_races_once_and_later_layouts_keep_its_choice(cli):
     race = {"n": "48x48x48", "steps": 1}
-    (cli.folder / "fft-auto-48x48x48-float64-fftw.json").write_text('{"fused": 0.')
+    (cli.folder / "fft-auto-48x48x48-float64-auto.json").write_text('{"fused": 0.')
     (cli.folder / "fftw-wisdom.json").write_text('{"double": "(fftw-3.3.5 fftw_wisdom #x1"}')
     # As if raced on two ranks. Three ranks cannot cut this grid into slabs.
     flat = {"n": "2x240x240", "steps": 1}
     stored = {"fused": 4.0, "ffte": 3.0, "slab": 1.0, "2decomp": 2.0}
-    (cli.folder / "fft-auto-2x240x240-float64-fftw.json").write_text(json.dumps(stored))
+    (cli.folder / "fft-auto-2x240x240-float64-auto.json").write_text(json.dumps(stored))
     tasks = {f"race {ranks}": ("solve", ranks, race) for ranks in (2, 1, 3)}
     tasks |= {f"flat {ranks}": ("solve", ranks, flat) for ranks in (2, 3)}
 

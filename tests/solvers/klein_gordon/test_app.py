@@ -28,7 +28,9 @@ from mpiperf_solvers.klein_gordon import app
         ({"fft": "fftw"}, 1, "auto, fused, ffte, slab, 2decomp"),
         ({"fft": "2decomp", "exchange": "window"}, 1, "use fft = fused or ffte"),
         ({"breakdown": "sure"}, 1, "give true or false"),
-        ({"device": "gpu", "engine": "scipy"}, 1, "use fftw, or device = cpu"),
+        ({"device": "gpu", "engine": "scipy"}, 1, "use auto, or device = cpu"),
+        ({"engine": "simd", "n": 38}, 1, "no prime factor above 17"),
+        ({"engine": "simd", "n": "8x8x9"}, 1, "an even last size"),
         ({"device": "gpu", "n": 4}, 6, "use at most 4 ranks"),
     ],
 )
