@@ -43,6 +43,7 @@ def build(results: Results) -> Section | None:
 
     draw = partial(_draw, labels[:_MOST_BARS], split[:_MOST_BARS])
     caption = "Each variant's step, against the fastest on the same problem and layout."
+    caption += " Black lines are 95% intervals."
     notes = [
         "Times are means over ranks and steps, ± 95% over blocks. Waiting is a barrier before each "
         "exchange. Other is the interpreter and the timers."
@@ -104,13 +105,15 @@ def _findings(problems: Sequence[str], pairs: Sequence[Row]) -> list[str]:
     if not resolved:
         return ["No two FFT variants are told apart: run more blocks."] if pairs else []
     largest, _ = max(resolved, key=lambda found: (found[1]["points"], found[1]["ranks"]))
+    tied = len(pairs) - len(resolved)
+    ties = [f"In {tied} of all {len(pairs)} comparisons, the variants are not told apart."]
     return [
         f"{f'At {at}, a' if at else 'A'} step with {pair['slower']} takes "
         f"{words.percent_between(pair)} against {pair['faster']}; "
         f"the largest cause is {_causes(pair)}."
         for at, pair in resolved
         if at == largest
-    ][:_MOST_FINDINGS]
+    ][:_MOST_FINDINGS] + ties * bool(tied)
 
 
 def _draw(labels: Sequence[str], split: pd.DataFrame, axes: "Axes") -> None:
@@ -127,5 +130,5 @@ def _draw(labels: Sequence[str], split: pd.DataFrame, axes: "Axes") -> None:
     axes.errorbar(left, rows, xerr=split["step_error_s"] / fastest, fmt="none", ecolor="black")
     axes.set_yticks(rows, split["label"])
     axes.invert_yaxis()
-    axes.set_xlabel("step / fastest variant's step")
+    axes.set(xlabel="step / fastest variant's step", xlim=(0, None))
     axes.figure.legend(ncols=6, handlelength=1, loc="outside upper center")
