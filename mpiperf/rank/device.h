@@ -39,9 +39,12 @@ typedef struct { int64_t begin, inner; size_t row; int has_left; } RegionLag;
     X(cuDeviceGetAttribute, int *, int, int) X(cuStreamIsCapturing, void *, int *) \
     X(cuEventCreate, void **, unsigned) X(cuEventDestroy_v2, void *) \
     X(cuEventRecord, void *, void *) X(cuEventSynchronize, void *) \
-    X(cuEventElapsedTime, float *, void *, void *)
+    X(cuEventElapsedTime, float *, void *, void *) X(cuStreamCreate, void **, unsigned) \
+    X(cuStreamDestroy_v2, void *) X(cuStreamWaitEvent, void *, void *, unsigned)
 #define DECLARE(name, ...) int (*name)(__VA_ARGS__);
 #define COMPUTE_MODE 20
+#define STREAM_NON_BLOCKING 1
+#define EVENT_DISABLE_TIMING 2
 #define CONTEXT_IS_DESTROYED 709
 
 static struct { DRIVER_CALLS(DECLARE) int (*cuCtxGetId)(void *, unsigned long long *); } cuda;
@@ -54,6 +57,7 @@ static struct {
 
     Mark marks[RING];
     void *events[RING], *read_event; /* read_event was passed at read_at, on the host's clock */
+    void *aside, *passing;           /* a stream of our own, and the event that it waits for */
     size_t head, tail;
     int64_t read_at, marked_at, recorded_at, step_lag, batch_first;
     RegionLag *regions;
@@ -65,6 +69,15 @@ static int succeeded(int status)
 {
     if (status && !gpu.facts.error) gpu.facts.error = status;
     return !gpu.facts.error;
+}
+
+/* Have `event` take the time at which the default stream gets this far. On that stream itself, it
+   would hold the next kernel up for about 2 µs; an event that takes no time does not. */
+static int stamp(void *event)
+{
+    return succeeded(cuda.cuEventRecord(gpu.passing, NULL)) &&
+           succeeded(cuda.cuStreamWaitEvent(gpu.aside, gpu.passing, 0)) &&
+           succeeded(cuda.cuEventRecord(event, gpu.aside));
 }
 
 /* Reading marks */
@@ -137,9 +150,7 @@ static int64_t drain(void)
         read_oldest();
     }
     if (gpu.facts.policy == EVENTS) {
-        if (!succeeded(cuda.cuEventRecord(gpu.read_event, NULL)) ||
-            !succeeded(cuda.cuEventSynchronize(gpu.read_event)))
-            return 0;
+        if (!stamp(gpu.read_event) || !succeeded(cuda.cuEventSynchronize(gpu.read_event))) return 0;
         gpu.read_at = now();
         gpu.marked_at = 0;
     }
@@ -189,6 +200,8 @@ static void attach(void *context)
 {
     int number, mode;
     if (cuda.cuCtxGetDevice(&number) || cuda.cuEventCreate(&gpu.read_event, 0)) return;
+    succeeded(cuda.cuEventCreate(&gpu.passing, EVENT_DISABLE_TIMING));
+    succeeded(cuda.cuStreamCreate(&gpu.aside, STREAM_NON_BLOCKING));
     gpu.context = context;
     gpu.context_id = identity(context);
     if (!gpu.facts.contexts++) {
@@ -220,6 +233,8 @@ static void detach(void)
     for (int slot = 0; slot < RING && gpu.events[slot]; slot++)
         cuda.cuEventDestroy_v2(gpu.events[slot]);
     cuda.cuEventDestroy_v2(gpu.read_event);
+    cuda.cuEventDestroy_v2(gpu.passing);
+    cuda.cuStreamDestroy_v2(gpu.aside);
     cuda.cuCtxPopCurrent_v2(&context);
 }
 
@@ -256,7 +271,7 @@ static void queue(Mark *mark)
     int close = mark->host - gpu.marked_at < NO_LAUNCH_NS;
     if (!close || time - gpu.recorded_at > SHARED_FOR_NS) {
         mark->recorded = !is_capturing();
-        if (mark->recorded) succeeded(cuda.cuEventRecord(gpu.events[slot], NULL));
+        if (mark->recorded) stamp(gpu.events[slot]);
         time = gpu.recorded_at = now();
     }
     if (mark->kind == ENTER || mark->kind == BEGIN_STEP) mark->host = time;

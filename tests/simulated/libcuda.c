@@ -59,8 +59,23 @@ int cuMemGetInfo_v2(size_t *unused, size_t *total)
 
 int cuEventCreate(int64_t **event, unsigned flags) { return !(*event = calloc(1, 8)); }
 int cuEventDestroy_v2(int64_t *event) { free(event); return 0; }
-int cuEventRecord(int64_t *event, void *stream) { *event = later(busy_until, now()); return 0; }
 int cuEventSynchronize(int64_t *event) { return wait_until(*event); }
+
+/* An event, or a stream other than those two, is the time that it will have reached. */
+int cuStreamCreate(int64_t **stream, unsigned flags) { return !(*stream = calloc(1, 8)); }
+int cuStreamDestroy_v2(int64_t *stream) { free(stream); return 0; }
+
+int cuStreamWaitEvent(int64_t *stream, int64_t *event, unsigned flags)
+{
+    *stream = later(*stream, *event);
+    return 0;
+}
+
+int cuEventRecord(int64_t *event, int64_t *stream)
+{
+    *event = later(stream ? *stream : busy_until, now());
+    return 0;
+}
 
 int cuEventElapsedTime(float *ms, int64_t *start, int64_t *end)
 {
