@@ -168,6 +168,10 @@ class Transpose:
         )
 
 
+def stay() -> None:
+    """The transpose on one rank, where both layouts are the same array."""
+
+
 def in_turn(actions: Sequence[Action]) -> Action:
     """One action that does these, in order."""
 

@@ -81,8 +81,6 @@ static PyTypeObject PreboundType = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
 };
 
-#define MAX_REGIONS 10000
-
 static PyObject *new_region(PyObject *name)
 {
     const char *text;
@@ -90,9 +88,9 @@ static PyObject *new_region(PyObject *name)
         return PyErr_Format(PyExc_TypeError, "a region needs a name, as in region(\"solve\"), not %R",
                             name);
     if (!PyArg_Parse(name, "s", &text)) return NULL;
-    if (PyDict_GET_SIZE(regions) >= MAX_REGIONS)
+    if (PyDict_GET_SIZE(regions) >= MARKS_MAX_REGIONS)
         return PyErr_Format(PyExc_ValueError, "region %R is past the limit of %d names: keep the "
-                            "step's number out of the name", name, MAX_REGIONS);
+                            "step's number out of the name", name, MARKS_MAX_REGIONS);
     Region *region = PyObject_New(Region, &RegionType);
     if (!region) return NULL;
     region->id = marks_region(text);

@@ -35,10 +35,8 @@ class GpuProducts:
 
     def tiled(self, a: Any, b: Any, c: Any) -> Action:
         (m, k), n = a.shape, b.shape[1]
-        blocks, shared_bytes = (
-            -(-m // _TILE) * -(-n // _TILE),
-            2 * _DEPTH * (_TILE + 1) * c.itemsize,
-        )
+        blocks = -(-m // _TILE) * -(-n // _TILE)
+        shared_bytes = 2 * _DEPTH * (_TILE + 1) * c.itemsize
         kernel = self._gpu.launcher(
             self._module, f"tiled_{c.dtype}", blocks, _THREADS, shared_bytes
         )

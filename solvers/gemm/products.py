@@ -88,12 +88,8 @@ class Trial:
     def __init__(
         self, backend: Any, matrices: tuple[Any, ...], reference: Reference, **labels: Any
     ) -> None:
-        self.backend, self._c, self._reference, self.labels = (
-            backend,
-            matrices[2],
-            reference,
-            labels,
-        )
+        self.backend, self.labels = backend, labels
+        self._c, self._reference = matrices[2], reference
         (m, k), n = matrices[0].shape, matrices[1].shape[1]
         calls = math.ceil(_BATCH_FLOP[backend.device] / (2 * m * n * k))
         self.usual_calls = min(calls, _MOST_CALLS)

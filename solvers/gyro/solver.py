@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from ..decomposition import Action, Transpose, block, in_turn, length, split
+from ..decomposition import Action, Transpose, block, in_turn, length, split, stay
 from .backend import Array, Backend
 from .layout import Layout
 from .model import Model
 
 Kernels = list[tuple[str, Action]]
-
-
-def _stay() -> None:
-    """The transpose on a communicator of one rank, where both layouts are the same array."""
 
 
 class Gyro:
@@ -101,8 +97,8 @@ class Gyro:
     def _collisions(self) -> Kernels:
         backend, grid, move = self.backend, self.model.case.grid, self._to_points
         points = home = self.g.reshape(move.source_shape)
-        there: Action = _stay
-        back: Action = _stay
+        there: Action = stay
+        back: Action = stay
         if self.comm1.size > 1:
             points, scratch = _view(self._spare[0], move.target_shape), self._spare[1:]
             there = backend.transpose(move, home, points, scratch)
@@ -126,8 +122,8 @@ class Gyro:
         """The kernels that write the E×B term of `g` to `rhs`."""
         backend, move, comm = self.backend, self._to_planes, self.comm2
         planes, result = g.reshape(move.source_shape), self.rhs.reshape(move.source_shape)
-        there: Action = _stay
-        back: Action = _stay
+        there: Action = stay
+        back: Action = stay
         if comm.size > 1:
             # The result has a buffer of its own: NL, looped on its own output, would underflow.
             home, rhs, scratch = planes, result, [self._spare[2]] * 2

@@ -11,7 +11,7 @@ from typing import Any
 
 from mpiperf import Context, InputError, Solver
 
-from ..decomposition import Action, Shape, Transpose, block, extent, in_turn
+from ..decomposition import Action, Shape, Transpose, block, extent, in_turn, stay
 from ..device import FORWARD, INVERSE, LONGEST_LINE, Gpu, LineFft
 from ..fft.transform import Kernel, WholeArrays
 from .scheme import KleinGordon
@@ -23,10 +23,6 @@ _GRIDS, _EXCHANGE_GRIDS = 7, 2
 # For each fused kernel: the most lines in a block, and the threads for each multiprocessor.
 # These were the fastest of nine sets on an H200. With more threads, registers spill.
 _TUNING = {"X": (16, 512), "Y": (8, 1024), "Z": (2, 640)}
-
-
-def _stay() -> None:
-    """The transpose of one rank, whose planes and lines are the same array."""
 
 
 class Slabs(WholeArrays):
@@ -41,8 +37,8 @@ class Slabs(WholeArrays):
         self.spectrum = self.half_done = empty(extent(self.spectrum_box), complex)
         self.columns, planes = self.spectrum.size // nx, len(self.field)
 
-        self.transpose: Action = _stay
-        self.transpose_back: Action = _stay
+        self.transpose: Action = stay
+        self.transpose_back: Action = stay
         if comm.size > 1:
             self.half_done = empty((planes, ny, half), complex)
             # The spectrum is in send order as it is, so each direction needs only one buffer.
