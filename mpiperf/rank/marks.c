@@ -135,6 +135,15 @@ int marks_region(const char *name) { return marks_find_region(name, strlen(name)
 const char *marks_name(int id) { return regions[id].name; }
 void marks_time_thread(int this_one) { owner = this_one ? pthread_self() : (pthread_t)0; }
 
+/* A region's parent is the one in which the steps first enter it, or else the set-up. */
+static void adopt(int id)
+{
+    int ancestor = current;
+    while (ancestor >= 0 && ancestor != id) ancestor = regions[ancestor].parent;
+    if (ancestor < 0) regions[id].parent = current;
+    regions[id].entered = 1 + in_step;
+}
+
 void marks_enter(int id)
 {
     if (listener) listener(id, regions[id].name, 1);
@@ -143,7 +152,7 @@ void marks_enter(int id)
     Region *region = &regions[id];
     (in_step ? &region->step : &region->outside)->calls++;
     if (region->depth++) return; /* recursion is timed once */
-    if (!region->entered) { region->entered = 1; region->parent = current; }
+    if (region->entered <= in_step) adopt(id);
     region->outer = current;
     region->inner = 0;
     current = id;

@@ -59,7 +59,7 @@ class Record:
         return self.lags.samples(self.host_samples()) if self.lags else self.host_samples()
 
     def regions(self) -> list[tuple[str, str]]:
-        """Each region's name, and that of the region in which it was first entered, or ""."""
+        """Each region's name, and its parent's or ""."""
         if not self.marked:
             return []
         text = rank_file(self.spool, self.rank, "names").read_bytes().decode(errors="replace")

@@ -30,6 +30,26 @@ SCRIPT = """
 """
 
 
+def test_a_regions_parent_is_the_one_that_it_has_in_the_steps_and_never_itself(cli):
+    script = """
+        from mpiperf import region, steps
+        with region("set-up"), region("halo"), region("loop"):
+            pass
+        with region("loop"):
+            for _ in steps(2):
+                with region("solve"), region("dot"):
+                    pass
+                with region("set-up"):
+                    pass
+        for _ in steps(1):
+            with region("sweep"), region("halo"):
+                pass
+    """
+    cli("run", cli.write("marked.py", script))
+    parents = {name: row["parent"] for name, row in cli.show("run.h5")["kernels"].items()}
+    assert (parents["halo"], parents["dot"], parents["set-up"]) == ("sweep", "solve", "")
+
+
 def test_outside_mpiperf_a_marked_script_runs_as_before(cli):
     done = cli.run([sys.executable, cli.write("marked.py", SCRIPT), 2])
 
