@@ -27,6 +27,7 @@ class Allocation:
     launcher: the site's choice.
     assumed: it is yet to be asked for, and will have as many nodes as the study needs.
     guessed_cores: nothing says how many cores its nodes have, so `cores` is this host's.
+    confined: it is only some of this host's cores, as under `taskset`.
     """
 
     source: str = ""
@@ -36,6 +37,7 @@ class Allocation:
     launcher: str = ""
     assumed: bool = False
     guessed_cores: bool = False
+    confined: bool = False
 
 
 def detect(hostfile: Path | None = None) -> Allocation:
@@ -71,7 +73,7 @@ def _of_scheduler() -> Allocation:
         slots = dict(zip(words[::2], map(int, words[1::2]), strict=True))
         hosts = tuple(host for host in slots if slots[host] == max(slots.values()))
         return Allocation("lsf", len(hosts), cores_here(), hosts)
-    return Allocation(cores=cores_here())
+    return Allocation(cores=cores_here(), confined=len(os.sched_getaffinity(0)) != os.cpu_count())
 
 
 def read_hosts(path: Path) -> Counter[str]:

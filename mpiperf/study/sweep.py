@@ -145,7 +145,8 @@ def _place(spec: Spec, allocation: Allocation, layout: Layout) -> Slot:
         return Slot(0, reason=f"{what}, and {where} has {cores}", too_big=True)
 
     # Launchers differ in which cores they take first, so a comparison of bindings names its own.
-    if layout.emulated_nodes or "spread" in spec.binding:
+    # And Open MPI would bind ranks to cores that this process was told to keep off.
+    if layout.emulated_nodes or "spread" in spec.binding or allocation.confined:
         chosen = pins(
             layout.ranks_per_node,
             layout.threads,

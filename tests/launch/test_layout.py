@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +17,13 @@ def test_pins_are_disjoint_and_stay_in_their_part(per_node, threads, parts, spar
     for rank, pin in enumerate(chosen):
         part = rank // per_node
         assert part * total // parts <= min(pin) <= max(pin) < (part + 1) * total // parts
+
+
+def test_ranks_keep_to_the_cores_that_taskset_allows(each_mpi):
+    last = max(os.sched_getaffinity(0))
+    script = each_mpi.write("where.py", "import os; print('on', os.sched_getaffinity(0))")
+    done = each_mpi("run", "-n", 1, script, before=["taskset", "-c", last])
+    assert f"on {{{last}}}" in done.stdout
 
 
 def test_spread_uses_both_sockets_where_cpus_alternate_between_them(tmp_path, monkeypatch):
