@@ -122,15 +122,8 @@ def main():
         cache = (args.cache or Path(temporary)).resolve()
         cache.mkdir(exist_ok=True)
         if "c" in args.contenders and not (cache / "fftw_mpi").exists():
-            compile_ = [
-                "mpicc",
-                "-O3",
-                "-march=native",
-                HERE / "fftw_mpi.c",
-                "-o",
-                cache / "fftw_mpi",
-            ]
-            subprocess.run([*compile_, "-lfftw3_mpi", "-lfftw3", "-lm"], check=True)
+            build = ["mpicc", "-O3", "-march=native", HERE / "fftw_mpi.c", "-o", cache / "fftw_mpi"]
+            subprocess.run([*build, "-lfftw3_mpi", "-lfftw3", "-lm"], check=True)
         for n in args.sizes:
             for ranks in args.ranks:
                 layout = Layout(ranks, ranks, binding="none" if args.unbound else "packed")
