@@ -124,6 +124,7 @@ def test_pencils_take_more_ranks_than_planes_and_counts_past_a_lowered_limit(cli
 @pytest.mark.parametrize("ranks", [4, 6])
 def test_every_variant_equals_numpy_on_more_ranks(each_mpi, ranks):
     batch = drawn(ranks, 4) + every_variant((7, 11, 13), ranks, (ranks // 2, 2))
+    batch += [case(Options((7, 13, 10), name, "simd"), ranks) for name in ALGORITHMS]
     check(each_mpi, each_mpi.mpiexec(ranks), batch)
 
 
@@ -141,6 +142,7 @@ def test_every_variant_equals_numpy_across_two_nodes(two_nodes):
     messages = VARIANTS[: len(ALGORITHMS)]
     batch = every_variant((17, 10, 9), 4, (4, 1), messages)
     batch += every_variant((7, 11, 13), 4, (2, 2), messages, max_count=50)
+    batch += [case(Options((7, 13, 10), name, "simd"), 4) for name in ALGORITHMS]
     check(*two_nodes, batch, nodes=2)
 
 

@@ -46,6 +46,14 @@ def test_values_are_taken_as_people_type_them():
     assert [plan.params[name] for name in given][1:] == ["ffte", "2x3", True]
 
 
+@pytest.mark.parametrize(
+    ("fft", "n", "engine"),
+    [("fused", 48, "simd"), ("fused", 38, "fftw"), ("ffte", 48, "fftw"), ("auto", 48, "auto")],
+)
+def test_a_case_names_the_engine_that_it_will_get(fft, n, engine):
+    assert plan_case(app, {"fft": fft, "n": n}, 1).params["engine"] == engine
+
+
 def test_a_grid_that_will_not_fit_is_refused_before_any_launch(cli):
     done = cli("run", "-n", 1, "--set", "n=20000", "-o", "run.h5", "klein-gordon", status=2)
     assert "GB on each node" in done.stderr
