@@ -74,6 +74,7 @@ def check_owner(path: Path, study: Study) -> dict[str, Any] | None:
     """The folder's study.json, or None if it is new. Refuses a folder that holds anything else."""
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file: give -o a folder.")
+    _refuse_among_inputs(path, study)
     if not (path / "study.json").exists():
         if path.exists() and any(e.name[0] != "." and e.name != BATCH for e in path.iterdir()):
             raise InputError(f"{path} holds files that are not a study's: give -o a new folder.")
@@ -96,6 +97,17 @@ def check_owner(path: Path, study: Study) -> dict[str, Any] | None:
             "Give -o a new folder, or undo the change to resume."
         )
     return stored
+
+
+def _refuse_among_inputs(path: Path, study: Study) -> None:
+    """Its own results would change such a study's inputs, and it could never be resumed."""
+    places = path.resolve(), *path.resolve().parents
+    for pattern in study.spec.inputs:
+        if any(place.match(str((study.home / pattern).resolve())) for place in places):
+            raise InputError(
+                f"{path} would be part of the input {pattern!r}: give -o a folder outside it, "
+                "or name the inputs one by one."
+            )
 
 
 @contextmanager

@@ -133,3 +133,12 @@ def test_a_pattern_spans_folders_and_no_input_hides_another(tmp_path):
     assert list(find_inputs(["*/mesh"], {}, tmp_path)) == ["a/mesh", "b/mesh"]
     with pytest.raises(mpiperf.InputError, match="would have one name"):
         find_inputs(["mesh", "../b/mesh"], {}, tmp_path / "a")
+
+
+@pytest.mark.parametrize("pattern", [".", "*", "runs"])
+def test_a_study_inside_its_own_inputs_is_refused_before_it_runs(cli, pattern):
+    (cli.folder / "runs").mkdir()
+    cli.write("study.toml", f'command = ["true"]\ninputs = ["{pattern}"]')
+    done = cli("study", "study.toml", "-o", "runs/out", status=2)
+    assert "would be part of the input" in " ".join(done.stderr.split())
+    assert not (cli.folder / "runs" / "out").exists()
