@@ -110,9 +110,8 @@ class Cutter:
                 tile = self._scratch("tile", box, order)
             else:
                 tile = Tile.of(sides.end[place], box, order)
-            staging = (
-                tile if order == _BY_ROWS else self._scratch("staging", box, _BY_ROWS)
-            ).values
+            arriving = tile if order == _BY_ROWS else self._scratch("staging", box, _BY_ROWS)
+            staging = arriving.values
 
         axes = tuple(axis for axis in stage.axes if axis != 2)
         near = self._meet(staging, place, sides.near, axes)

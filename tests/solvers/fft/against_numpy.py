@@ -67,6 +67,7 @@ for case in json.loads(Path(sys.argv[1]).read_text()):
     comm = world.Split(world.rank < case["ranks"])
     decomposition.MAX_COUNT = case["max_count"]
     tiles.TILE_BYTES, tiles.ROWS_BYTES = case["tile_bytes"], case["tile_bytes"] // 4
+    tiles._CACHED_BYTES = case["tile_bytes"]  # so that small pieces are fetched as large ones are
     given = {k: tuple(v) if isinstance(v, list) else v for k, v in case["options"].items()}
     if world.rank < case["ranks"]:
         report.append(errors(comm, Options(**given), case["threads"]))
