@@ -46,7 +46,7 @@ def rates(table: pd.DataFrame) -> pd.DataFrame:
         share_of_peak=flop / found["time_s"] / found["peak_flop_per_s"],
         times_vendor=found["time_s"]
         / vendor_s.groupby([found[c] for c in PRODUCT]).transform("max"),
-        # Round-off in a sum of K random terms gfound as √K.
+        # Round-off in a sum of K random terms grows as √K.
         error_limit=8
         * np.sqrt(found["k"] + 1)
         * np.where(found["precision"] == "single", 2**-23, 2**-52),
