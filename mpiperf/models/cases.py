@@ -83,9 +83,6 @@ def cases(runs: pd.DataFrame) -> pd.DataFrame:
         # Turns leave the median step as it is, so they add to its sample.
         same_arm = group[valid & group["profiler"].isin(timed["profiler"])]
         for name, sample in (("step", same_arm), ("wall", timed)):
-            interval = geometric_interval(sample[f"{name}_s"].dropna())
-            row |= dict(
-                zip((f"{name}_s", f"{name}_low_s", f"{name}_high_s"), interval, strict=True)
-            )
+            row |= geometric_interval(sample[f"{name}_s"].dropna()).columns(name, "_s")
         rows.append(row)
     return pd.DataFrame(rows)

@@ -26,7 +26,7 @@ def estimate_row(estimate: Estimate) -> Row:
     return {
         **_identity(case),
         "held_out": case.held_out,
-        **dict(zip(("measured_s", "measured_low_s", "measured_high_s"), measured, strict=True)),
+        **measured.columns("measured", "_s"),
         **{f"{model}_s": time for model, time in estimate.times.items()},
         "length": estimate.length or None,
         "borrowed": estimate.borrowed,

@@ -55,7 +55,7 @@ def kernel_costs(runs: pd.DataFrame, kernels: pd.DataFrame, costs: pd.DataFrame)
             rows.append(
                 who
                 | {"kernel": names[n], "per": "step" if stepped else "run"}
-                | {"time_s": usual[n].mean(), **dict(zip(_ADDED, added, strict=True))}
+                | {"time_s": usual[n].mean(), **added.columns("added", "_s")}
                 | _shift(usual_share[n].mean(), shift)
             )
     return pd.DataFrame(rows, columns=KERNEL_COLUMNS)

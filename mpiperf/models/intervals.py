@@ -19,6 +19,11 @@ class Interval(NamedTuple):
     def half_width(self) -> float:
         return (self.high - self.low) / 2
 
+    def columns(self, name: str, unit: str = "", scale: float = 1.0) -> dict[str, float]:
+        """As a table has it: `step_s`, `step_low_s` and `step_high_s`."""
+        ends = zip(("", "_low", "_high"), self, strict=True)
+        return {f"{name}{end}{unit}": value * scale for end, value in ends}
+
 
 def student(degrees: float, comparisons: int = 1) -> float:
     """The t of a 95% interval; or of several that hold all at once, by Bonferroni's correction."""

@@ -14,7 +14,6 @@ from ..store.results import Results
 from . import machine
 from .contention import Fit, Observation, fit
 from .evidence import Evidence
-from .intervals import Interval
 from .kernels import kernel_runs, outermost
 from .layouts import Point, Series, find_series, pop, ratio
 
@@ -69,20 +68,15 @@ def _layout(point: Point, series: Series, evidence: Evidence, kernels: pd.DataFr
     return {
         "layout": series.name(point),
         **point.case,
-        **_bounds("time", "_s", point.time),
-        **_bounds("to_fastest", "", ratio(point, series.fastest)),
+        **point.time.columns("time", "_s"),
+        **ratio(point, series.fastest).columns("to_fastest"),
         # An emulated node has no price.
-        **_bounds("node", "_s", point.time, np.nan if series.emulated else point.case["nodes"]),
-        **_bounds("efficiency", "", series.efficiency(point)),
+        **point.time.columns("node", "_s", np.nan if series.emulated else point.case["nodes"]),
+        **series.efficiency(point).columns("efficiency"),
         "machine": machine.of_layout(evidence.operations(point)),
         "pop": pop(evidence.useful(point)),
         "kernels": by_kernel.to_dict(),
     }
-
-
-def _bounds(name: str, unit: str, interval: Interval, scale: float = 1.0) -> Row:
-    ends = zip(("", "_low", "_high"), interval, strict=True)
-    return {f"{name}{end}{unit}": value * scale for end, value in ends}
 
 
 def _tested(series: Series, evidence: Evidence) -> Iterator[Contention]:

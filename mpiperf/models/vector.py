@@ -96,7 +96,7 @@ def fits(runs: pd.DataFrame) -> pd.DataFrame:
             rows.append(
                 dict(zip(SERIES, key, strict=True))
                 | {"regime": regime, "smallest_s": floor_s, "is_latency": is_latency}
-                | dict(zip(("alpha_s", "alpha_low_s", "alpha_high_s"), alpha, strict=True))
+                | alpha.columns("alpha", "_s")
                 | dict(zip(("beta_bytes_per_s", "beta_low", "beta_high"), beta, strict=True))
                 | {"half_bytes": alpha.estimate * beta.estimate if is_latency else math.nan}
             )
