@@ -8,6 +8,7 @@ import uuid
 from dataclasses import replace
 
 import pytest
+from compilers import PROGRAMS
 from harness import MPIPERF
 
 import mpiperf
@@ -65,6 +66,15 @@ def test_a_small_programs_memory_is_its_own(cli):
     cli("run", "--profiler", "timers", "/bin/true")
 
     assert 0 < mpiperf.load(cli.folder / "run.h5").runs["memory_bytes"][0] < 3e6
+
+
+def test_a_tool_around_the_whole_job_can_follow_it_into_the_rank(cli):
+    tool = str(cli.folder / "follower.so")
+    cli.run(["cc", "-shared", "-fPIC", "-o", tool, PROGRAMS / "follower.c", "-ldl"])
+
+    done = cli("run", "--profiler", "timers", "/bin/true", LD_PRELOAD=tool, FOLLOWER=tool)
+
+    assert "followed /bin/true\n" in done.stdout
 
 
 @pytest.mark.thorough

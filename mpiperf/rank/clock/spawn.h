@@ -2,15 +2,15 @@
 
    Linux counts in a process's peak memory that of the process which it was forked from. So the
    supervisor starts `sh COMMAND` with this library preloaded; and that small process, before its
-   own main, starts the command as a sister. supervisor/child.py reads the two reports. */
+   own main, forks the command and leaves it to the supervisor, which adopts orphans.
+   supervisor/child.py reads the two reports.
+
+   It must be a plain fork: Nsight Compute does not see a clone, and then hangs in the rank. */
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/prctl.h>
 #include <time.h>
-
-typedef struct { char **argv; int report; pid_t supervisor; } Start;
 
 static void send_report(int report, int64_t pid, int64_t error)
 {
@@ -20,14 +20,18 @@ static void send_report(int report, int64_t pid, int64_t error)
     if (write(report, words, sizeof words) != sizeof words) _exit(127);
 }
 
-static int become_rank(void *data)
+static void become_rank(char **argv, int report, pid_t supervisor)
 {
-    Start *start = data;
+    /* The supervisor stops writing once `sh` is gone, whose death must not be the rank's. */
+    char nothing;
+    while (read(report, &nothing, 1) < 0 && errno == EINTR) {}
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != start->supervisor) _exit(127);
-    send_report(start->report, syscall(SYS_getpid), 0);
-    execvp(start->argv[0], start->argv);
-    send_report(start->report, 0, errno);
+    errno = ECHILD;
+    if (getppid() == supervisor) {
+        send_report(report, getpid(), 0);
+        execvp(argv[0], argv);
+    }
+    send_report(report, 0, errno);
     _exit(127);
 }
 
@@ -35,20 +39,17 @@ static int become_rank(void *data)
 __attribute__((constructor)) static void spring(int count, char **argv)
 {
     const char *asked = getenv("MPIPERF_SPRING");
-    Start start = {argv + 1};
-    int library, preload;
-    if (!asked || sscanf(asked, "%d %d %d:%n", &start.supervisor, &start.report, &library,
-                         &preload) != 3)
+    int supervisor, report, library, preload;
+    if (!asked || sscanf(asked, "%d %d %d:%n", &supervisor, &report, &library, &preload) != 3)
         return;
     if (asked[preload]) setenv("LD_PRELOAD", asked + preload, 1);
     else unsetenv("LD_PRELOAD");
     unsetenv("MPIPERF_SPRING");
     close(library);
-    fcntl(start.report, F_SETFD, FD_CLOEXEC);
+    fcntl(report, F_SETFD, FD_CLOEXEC);
 
-    size_t room = (1 << 18) + 16 * (size_t)count;
-    char *stack = malloc(room);
-    if (!stack || clone(become_rank, stack + room, CLONE_PARENT | SIGCHLD, &start) < 0)
-        send_report(start.report, 0, errno);
+    pid_t rank = fork();
+    if (!rank) become_rank(argv + 1, report, supervisor);
+    if (rank < 0) send_report(report, 0, errno);
     _exit(0);
 }

@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import socket
 import struct
 import subprocess
 import time
@@ -80,7 +81,8 @@ class Child:
 
 def _spawn(argv: Sequence[str], env: Mapping[str, str]) -> tuple[int, int]:
     """The rank's process and when it began. spawn.h says why it goes by way of `sh`."""
-    reports, report = os.pipe()
+    reports, far_end = socket.socketpair()
+    report = far_end.detach()
     library = os.open(MARKS, os.O_RDONLY)  # LD_PRELOAD cannot name a path with a space
     for descriptor in (report, library):
         os.set_inheritable(descriptor, True)
@@ -88,13 +90,14 @@ def _spawn(argv: Sequence[str], env: Mapping[str, str]) -> tuple[int, int]:
         "MPIPERF_SPRING": f"{os.getpid()} {report} {library}:{env.get('LD_PRELOAD', '')}",
         "LD_PRELOAD": f"/proc/self/fd/{library}",
     }
-    with os.fdopen(reports, "rb") as file:
+    with reports, reports.makefile("rb") as file:
         try:
             # The launcher's PMI socket must stay open in the child.
             subprocess.run(["/bin/sh", *argv], env={**env, **spring}, close_fds=False)
         finally:
             os.close(report)
             os.close(library)
+        reports.shutdown(socket.SHUT_WR)
         pid, error, began_ns = [(0, 0, 0), *_REPORT.iter_unpack(file.read())][-1]
     if error:
         raise OSError(error, os.strerror(error), argv[0])
