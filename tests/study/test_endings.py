@@ -22,9 +22,11 @@ from mpiperf.study.plan.spec import check_spec
 from mpiperf.study.plan.trial import Trial
 
 TWO = ("-n", 2, "--oversubscribe")
-# It takes ten steps, and waits in the next for a file.
+# It takes ten steps, and waits in the next for a file. Rank 1 can be LATE_S in hearing SIGTERM.
 WAITING = """
-    import pathlib, time
+    import os, pathlib, signal, time
+    if os.environ.get("PMI_RANK") == "1" and "LATE_S" in os.environ:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # before MPI starts threads
     from mpi4py import MPI
     import mpiperf
     for step in mpiperf.steps(12):
@@ -34,6 +36,9 @@ WAITING = """
             pathlib.Path("waiting").touch()
             while not pathlib.Path("go").exists():
                 time.sleep(0.02)
+                if signal.sigpending():
+                    time.sleep(float(os.environ["LATE_S"]))
+                    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 """
 
 
@@ -90,6 +95,7 @@ def test_a_rank_gets_its_arguments_and_preloads_and_a_missing_program_is_named(c
 @pytest.mark.thorough
 @pytest.mark.parametrize("own_launcher", [False, True])
 def test_sigterm_keeps_the_steps_and_calls_so_far_and_they_are_no_sample(cli, own_launcher):
+    cli.env["LATE_S"] = "0.1"
     process = start_waiting(cli, own_launcher, "--profiler", "timers+mpi")
     process.terminate()
     process.wait(100)
@@ -103,6 +109,17 @@ def test_sigterm_keeps_the_steps_and_calls_so_far_and_they_are_no_sample(cli, ow
     (case,) = cli.show("run.h5")["cases"]
     assert (case["runs"], case["step_s"]) == (0, None)
     assert not any(name.startswith(".") for name in names(cli))
+
+
+@pytest.mark.thorough
+def test_a_cut_run_says_so_if_a_rank_never_saved_its_calls(cli):
+    cli.env["LATE_S"] = "1000"
+    process = start_waiting(cli, True, "--profiler", "timers+mpi")
+    process.terminate()
+    process.wait(100)
+
+    (reason,) = mpiperf.load(cli.folder / "run.h5").runs["reason"]
+    assert "covers only 1 of the 2 ranks" in reason
 
 
 @pytest.mark.thorough
