@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+from played import play
 from synthetic import forge
 
 import mpiperf
@@ -13,11 +14,11 @@ from mpiperf.study.judge.gate import failures
 STEPS = 100
 
 
-def study(folder, scales, blocks=6, noise=0.001, by_launches=None):
+def study(folder, scales, blocks=6, noise=0.001, by_launches=None, launches=3):
     """Each block's machine has its own speed. `scales` maps an arm to its step's scale."""
     rng = np.random.default_rng(3)
     arms = {"baseline": 1.0, **scales, "baseline-2": scales.get("baseline-2", 1.0)}
-    for block in range(blocks + 3):
+    for block in range(blocks + launches):
         speed, by_turns = rng.uniform(0.5, 2), block < blocks
         for arm, scale in (arms if by_turns else arms | (by_launches or {})).items():
             step_s = 0.01 * speed * np.broadcast_to(scale, STEPS) * (1 + noise * rng.normal())
@@ -63,12 +64,39 @@ def test_planted_costs_are_recovered_apart_from_drift_and_from_each_other(tmp_pa
 
 
 def test_baselines_that_differ_are_warned_of_and_launches_overrule_turns(tmp_path):
-    _, table = study(tmp_path, {"hides": 1.0, "baseline-2": 1.02}, by_launches={"hides": 1.2})
+    scales = {"hides": 1.0, "baseline-2": 1.02}
+    _, table = study(tmp_path, scales, by_launches={"hides": 1.2}, launches=10)
 
     assert any("baselines differ" in text for text in table.loc["baseline-2", "warnings"])
     hides = table.loc["hides"]
     assert hides["method"] == "launches" and "whole launches disagree" in hides["reason"]
     assert hides["percent"] == pytest.approx(20, abs=0.5)
+
+
+def test_too_few_launches_to_overrule_widen_the_interval_and_leave_the_gate_undecided(tmp_path):
+    results, table = study(tmp_path, {"hides": 1.0}, by_launches={"hides": 1.2})
+
+    hides = table.loc["hides"]
+    assert hides["method"] == "turns" and hides["percent"] == pytest.approx(0, abs=0.3)
+    assert hides["ci_low"] < 0 and 20 < hides["ci_high"] < 21
+    assert any("takes in both" in text for text in hides["warnings"])
+    assert "undecided" in failures(results, None, 5)[0]
+
+
+@pytest.mark.parametrize("lucky", [2, 3, 5])
+def test_first_launches_that_agree_by_luck_call_for_more_and_do_not_overrule(tmp_path, lucky):
+    slowed = iter([0.024] * lucky)  # a busy spell falls on the baseline each time
+
+    def launch(run):
+        if run.is_baseline:
+            return {"step_s": next(slowed, 0.01) if run.method == "launches" else 0.01}
+        return {"step_s": 0.0103 if run.arm.name == "timers" else 0.01}
+
+    results = play(tmp_path, {"profilers": ["timers"], "blocks": 3}, launch)
+
+    row = analysis.overhead(results).set_index("profiler").loc["timers"]
+    assert row["method"] == "turns" and row["percent"] == pytest.approx(3, abs=0.5)
+    assert row["ci_low"] < 3 < row["ci_high"]
 
 
 def test_the_ranking_names_only_the_tools_that_surely_cost_more(tmp_path):

@@ -65,6 +65,29 @@ def test_turns_that_whole_launches_contradict_are_not_used(tmp_path):
     assert row.method == "launches" and row.percent == pytest.approx(80, abs=1)
 
 
+def test_two_launches_that_agree_by_luck_do_not_decide_a_race(tmp_path):
+    slowed = iter([0.024] * 2)
+
+    def launch(run):
+        if run.is_rival:
+            return {"step_s": 0.0105}
+        return {"step_s": next(slowed, 0.01) if run.method == "launches" else 0.01}
+
+    [row] = analysis.variants(play(tmp_path, PAIR | {"blocks": 2}, launch)).itertuples()
+    assert row.method == "turns" and 2 < row.ci_low < 5 < row.ci_high < 8
+
+
+def test_a_race_that_ends_while_launches_dispute_its_turns_is_undecided(tmp_path):
+    def launch(run):
+        return {
+            "step_s": 0.01 if not run.is_rival else 0.018 if run.method == "launches" else 0.009
+        }
+
+    [row] = analysis.variants(play(tmp_path, PAIR, launch, most_blocks=6)).itertuples()
+    assert row.ci_low < -10 and row.ci_high > 80 and row.verdict == "undecided"
+    assert "whole launches disagree" in row.reason
+
+
 def test_half_the_rate_is_twice_as_bad_and_only_the_named_metric_decides(tmp_path):
     new, old = {"output": "rate 50", "step_s": 0.005}, {"output": "rate 100"}
     results = race(tmp_path, new, old, decide_by="rate", **RATE)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from ...core import CONTROL, DEFAULT_BLOCKS, Arm, CaseRuns, Method
 from ...profilers.switch.aids import Aids, Switch
 from ...stats.intervals import PILOT_BLOCKS, blocks_for_precision
+from ...stats.judging import JUDGING_BLOCKS, Ruling
 from ...topics.advice.model import DEFAULT_BUDGET_PERCENT
 from ...topics.variants.model import heats_of
 from .history import Choice, History
 from .planner import PLAIN_BLOCKS
 
 MAX_BLOCKS = 1000  # of a case, when a precision or a budget decides
-_JUDGING_BLOCKS = 10  # the most whole launches that go to clearing a suspect method
 _SHARP_PER_PLAIN = 3
 _FIRST_BLOCKS = 4  # before these, no arm counts as decided
 _UNDECIDED_PER_DECIDED = 3
@@ -86,8 +86,8 @@ def _needs(history: History) -> list[_Need]:
             # Several tools share a plain block's baseline; for a lone one, it doubles the price.
             if spec.budget and choice.method == Method.SWITCH and len(spec.profilers) == 1:
                 pace = _SWITCHED_PER_OTHER
-            if evidence.is_suspect(choice.method):
-                judging, pace = _JUDGING_BLOCKS, 1
+            if evidence.ruling(choice.method) >= Ruling.SUSPECT:
+                judging, pace = JUDGING_BLOCKS, 1
             needs.append(_Need(arm, Method.LAUNCHES, plain, judging, pace))
         elif history.is_timed_inside(arm):
             inside = history.finished(arm, Method.SWITCH)

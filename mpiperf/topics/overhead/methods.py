@@ -14,6 +14,7 @@ import numpy as np
 
 from ...core import BASELINE, CONTROL, Arm, Cause, Method, Run, is_busy_asleep, paired
 from ...stats.intervals import UNKNOWN, Interval, mean_interval, skewed_interval
+from ...stats.judging import NEGLIGIBLE_POINTS, Ruling, allowing_for, ruling
 from ...stats.launches import combine
 from ...system.text import gist
 from . import switched
@@ -21,9 +22,6 @@ from .pairs import Compared, compare_blocks, totals
 
 NAMES = {Method.SWITCH: "switching", Method.TURNS: "turns", Method.LAUNCHES: "whole launches"}
 _BACKGROUND = 0.01  # of a core
-# The judge is asked after every block, so it must be surer than 95%: this makes it 99%.
-_SURE, _SUSPICIOUS = 5, 0.5
-_NEGLIGIBLE_POINTS = 0.5
 _REFILL_S = 1e-3  # enough to bring 10 MB of a tool's own data back into cache
 
 
@@ -116,17 +114,26 @@ class Evidence:
         ratios += [max(0.01, 1 + one / statistics.fmean(loops_s)) for one in added_s]
         return [*plain.log_ratios, *(math.log(ratio) for ratio in ratios if math.isfinite(ratio))]
 
-    def _disputes(self, method: Method, strictness: float) -> Interval | None:
-        if self.arm == CONTROL or any(run.variant for run in self.own):
-            return None  # `variants.fair` judges those, by the figure that decides
-        judged = mean_interval(self.whole_launches, comparisons=strictness).as_percent()
-        if judged.overlaps(self.figure(method).percent, _NEGLIGIBLE_POINTS):
-            return None
+    @property
+    def by_whole_launches(self) -> Interval:
         return mean_interval(self.whole_launches).as_percent()
 
-    def is_suspect(self, method: Method) -> bool:
-        """Whether more whole launches are called for, to clear the method or to rule it out."""
-        return self._disputes(method, _SUSPICIOUS) is not None
+    def _judges(self, method: Method) -> list[float]:
+        return [] if self.arm == CONTROL or method == Method.LAUNCHES else self.whole_launches
+
+    def ruling(self, method: Method) -> Ruling:
+        return ruling(self.figure(method).percent, self._judges(method))
+
+    def stated(self, method: Method) -> Interval:
+        """The figure as users get it: wider, while whole launches dispute it."""
+        return allowing_for(self.figure(method).percent, self._judges(method))
+
+    def disagreement(self, method: Method) -> str:
+        own, judged = self.figure(method).percent, self.by_whole_launches
+        return (
+            f"{NAMES[method]} gave {own.estimate:+.1f}%, and whole launches disagree: "
+            f"they give {judged.estimate:+.1f}% ({judged.low:+.1f} to {judged.high:+.1f})"
+        )
 
     def is_broken_by(self, method: Method) -> Run | None:
         """The run that shows it, if the method spoils this arm or the plain program."""
@@ -148,13 +155,7 @@ class Evidence:
             return background
         if method == Method.TURNS and (owed := self._work_on_waking()):
             return owed
-        if judged := self._disputes(method, _SURE):
-            own = self.figure(method).percent
-            return (
-                f"{NAMES[method]} gave {own.estimate:+.1f}%, and whole launches disagree: "
-                f"they give {judged.estimate:+.1f}% ({judged.low:+.1f} to {judged.high:+.1f})"
-            )
-        return ""
+        return self.disagreement(method) if self.ruling(method) == Ruling.OVERRULED else ""
 
     def _work_on_waking(self) -> str:
         """A tool that goes by the wall clock works in a turn's first step, which is not counted."""
@@ -163,8 +164,8 @@ class Evidence:
         excess = mean_interval([block.warm_excess_s for block in self.compared(Method.TURNS)])
         if not excess.low > _REFILL_S:
             return ""
-        judged = mean_interval(self.whole_launches).as_percent()
-        if judged.high < self.figure(Method.TURNS).percent.estimate + _NEGLIGIBLE_POINTS:
+        by_turns = self.figure(Method.TURNS).percent.estimate
+        if self.by_whole_launches.high < by_turns + NEGLIGIBLE_POINTS:
             return ""
         return f"the tool works for {1e3 * excess.estimate:.3g} ms on waking, which turns leave out"
 

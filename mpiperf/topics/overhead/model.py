@@ -27,6 +27,7 @@ from ...stats.intervals import (
     mean_interval,
     precision_of,
 )
+from ...stats.judging import Ruling
 from ...store.results import Results
 from ...system.text import many
 from .methods import NAMES, Evidence, Figure
@@ -153,7 +154,7 @@ def _cost(case: CaseRuns, arm: Arm) -> Cost:
     evidence = Evidence(case.runs, arm)
     method, why = evidence.standing()
     figure, own = evidence.figure(method), evidence.own
-    blocks, percent = len(figure.log_ratios), figure.percent
+    blocks, percent = len(figure.log_ratios), evidence.stated(method)
     spoilt = [run for run in own if not run.is_valid]
     if math.isnan(percent.low) or evidence.given_up:
         plainly = [run for run in spoilt if run.method == Method.LAUNCHES] or spoilt
@@ -236,7 +237,7 @@ def _whole_run(evidence: Evidence, percent: Interval, stepped: bool) -> WholeRun
 
 
 def _warnings(evidence: Evidence, method: Method, last: Run, figure: Figure) -> Iterator[str]:
-    percent = figure.percent
+    percent = evidence.stated(method)
     if last.arm == CONTROL and not percent.spans_zero:
         yield (
             "The two baselines differ, as they will by chance in one study of twenty. "
@@ -248,12 +249,13 @@ def _warnings(evidence: Evidence, method: Method, last: Run, figure: Figure) -> 
         yield "The step loop is so brief that one interruption can outweigh a cost: use more steps."
     if is_skewed(figure.log_ratios):
         yield "The blocks' ratios are skewed, so the interval may cover less than 95% of the time."
-    judged = mean_interval(evidence.whole_launches).as_percent()
-    if method != Method.LAUNCHES and not judged.overlaps(percent):
-        yield (
-            f"Whole launches give {judged.estimate:+.1f}% ({judged.low:+.1f} to "
-            f"{judged.high:+.1f}%): not far enough from this figure to rule it out."
-        )
+    judged = evidence.by_whole_launches
+    if method != Method.LAUNCHES and not judged.overlaps(figure.percent):
+        given = f"{judged.estimate:+.1f}% ({judged.low:+.1f} to {judged.high:+.1f}%)"
+        meaning = "not far enough from this figure to rule it out"
+        if evidence.ruling(method) == Ruling.DISPUTED:
+            meaning = "too few to say which figure is right, so the interval takes in both"
+        yield f"Whole launches give {given}: {meaning}."
     if 0 < last.precision < precision_of(percent):
         yield f"The precision asked for, ±{last.precision:g}%, was not reached."
     if spoilt := sum(not run.is_valid for run in evidence.own):

@@ -6,6 +6,8 @@ from enum import Enum
 
 from ...core import MEAN_STEP, STEP, WALL, Arm, Method, Metric, Pair, Run, paired
 from ...stats.intervals import Paired
+from ...stats.judging import Ruling
+from ..overhead.methods import Evidence
 from ..overhead.pairs import compare_blocks, totals
 
 # Of the reference's whole run. A smaller difference outside the steps leaves them the fair figure.
@@ -57,13 +59,9 @@ def why_launches(runs: Sequence[Run], arm: Arm, asked: str, prints: bool) -> str
         return f"{asked or 'a figure that the program prints'} is taken only from whole launches"
     if (why := unlike(runs, arm)) and (not by_step or why in (Unlike.NO_STEPS, Unlike.COUNTS)):
         return why.value
-    turns, launches = (
-        costs(paired(runs, arm, method), MEAN_STEP).percent()
-        for method in (Method.TURNS, Method.LAUNCHES)
-    )
-    if turns.low > launches.high or turns.high < launches.low:
-        return "turns disagreed with them"
-    return ""
+    evidence = Evidence(runs, arm)
+    overruled = evidence.ruling(Method.TURNS) == Ruling.OVERRULED
+    return evidence.disagreement(Method.TURNS) if overruled else ""
 
 
 def values(blocks: Sequence[Pair], metric: Metric) -> Paired:

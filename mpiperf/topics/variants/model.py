@@ -25,9 +25,11 @@ from ...core import (
     printed_metrics,
 )
 from ...stats.intervals import UNKNOWN, Interval, blocks_to_resolve, skewed_interval
+from ...stats.judging import Ruling
 from ...store.results import Results
 from ...system.text import many
 from ..cases.model import typical
+from ..overhead.methods import Evidence
 from . import fair
 
 COLUMNS = [
@@ -148,9 +150,14 @@ def _heat(case: CaseRuns, arm: Arm, metric: Metric, decides: bool) -> Heat:
         return Heat(*named, Status.INVALID, reason, *figures)
 
     percent = skewed_interval(costs.log_ratios, own[-1].pilot_blocks).as_percent()
-    if method == Method.TURNS:  # a turn's first steps refill the caches, and are not counted
-        figures = figures[1] * (1 + percent.estimate / 100), figures[1]
     reason = f"whole launches: {why}" if why else ""
+    if method == Method.TURNS:
+        evidence = Evidence(case.runs, arm)
+        percent = evidence.stated(method)
+        if evidence.ruling(method) == Ruling.DISPUTED:
+            reason = f"turns, with a widened interval: {evidence.disagreement(method)}"
+        # A turn's first steps refill the caches, and are not counted.
+        figures = figures[1] * (1 + percent.estimate / 100), figures[1]
     return Heat(*named, Status.OK, reason, *figures, percent, list(costs.log_ratios))
 
 

@@ -1,0 +1,42 @@
+"""What whole launches say of a sharper method's figure. They miss nothing, but are noisy."""
+
+from collections.abc import Sequence
+from enum import IntEnum, auto
+
+from .intervals import Interval, mean_interval
+
+# Fewer launches can agree by luck, as when a busy spell slows the same arm twice. Their interval
+# is then narrow and wrong, and it is just then that they seem to overrule.
+JUDGING_BLOCKS = 10
+NEGLIGIBLE_POINTS = 0.5
+
+
+class Ruling(IntEnum):
+    CLEARED = auto()
+    SUSPECT = auto()  # more launches are called for
+    DISPUTED = auto()  # neither figure can be ruled out
+    OVERRULED = auto()
+
+
+def ruling(percent: Interval, launches: Sequence[float]) -> Ruling:
+    """launches: the logarithm of the same ratio, from each block of whole launches."""
+
+    def is_apart(confidence: float) -> bool:
+        judged = mean_interval(launches, comparisons=0.05 / (1 - confidence)).as_percent()
+        return not judged.overlaps(percent, NEGLIGIBLE_POINTS)
+
+    if not is_apart(0.9):
+        return Ruling.CLEARED
+    if not is_apart(0.95):
+        return Ruling.SUSPECT
+    # A study asks of many arms, and after every block, so the answer must be surer than 95%.
+    is_sure = len(launches) >= JUDGING_BLOCKS and is_apart(0.99)
+    return Ruling.OVERRULED if is_sure else Ruling.DISPUTED
+
+
+def allowing_for(percent: Interval, launches: Sequence[float]) -> Interval:
+    """The figure, with an interval that takes in the launches' if they dispute it."""
+    if ruling(percent, launches) < Ruling.DISPUTED:
+        return percent
+    judged = mean_interval(launches).as_percent()
+    return Interval(percent.estimate, min(percent.low, judged.low), max(percent.high, judged.high))
