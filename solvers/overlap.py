@@ -3,6 +3,7 @@
 Importing this module does not start MPI.
 """
 
+import weakref
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -44,4 +45,12 @@ def flight(
     ]
     if not requests:
         return Flight(lambda: None, lambda: None)
-    return Flight(partial(MPI.Prequest.Startall, requests), partial(MPI.Request.Waitall, requests))
+    start = partial(MPI.Prequest.Startall, requests)
+    weakref.finalize(start, _free, requests)
+    return Flight(start, partial(MPI.Request.Waitall, requests))
+
+
+def _free(requests: Iterable["MPI.Prequest"]) -> None:
+    """MPICH prints a line, in the program's output, for each request that outlives MPI."""
+    for request in requests:
+        request.free()  # unlike `Free`, it does nothing once MPI has ended

@@ -70,9 +70,11 @@ def test_a_grid_that_will_not_fit_is_refused_before_any_launch(cli):
 )
 def test_a_profiler_sees_all_that_a_woven_transpose_moves(each_mpi, exchange, kernels, calls):
     sets = ["--set", "n=16", "--set", "steps=5", "--set", f"exchange={exchange}"]
-    each_mpi("run", "-n", 2, "--oversubscribe", "--profiler", "timers+mpi", *sets, "klein-gordon")
+    under = ["--oversubscribe", "--profiler", "timers+mpi"]
+    done = each_mpi("run", "-n", 2, *under, *sets, "klein-gordon")
     shown = each_mpi.show("run.h5")
 
+    assert "MPICH:" not in done.stdout + done.stderr  # it lists each request that was never freed
     assert set(shown["kernels"]) == set(kernels)
     rows = [row for row in shown["mpi_by_region"] if row["region"] in kernels]
     moved = sum(row["bytes"] for row in rows if row["name"] in calls)
