@@ -2,8 +2,9 @@
 
     python benchmarks/eight_times.py DIR [klein-gordon] [gyro] [lammps] [--ranks N] [--tiny]
 
-LAMMPS is the packaged `lmp`, unmarked, and is judged by the loop time that it prints. Start it
-again to resume, or to judge finished studies.
+LAMMPS is the packaged `lmp`, unmarked, and is judged by the loop time that it prints. Its whole
+time, which is mostly start-up at first, need only lie in its band. Start the benchmark again to
+resume, or to judge finished studies.
 """
 
 import argparse
@@ -69,18 +70,27 @@ def judge(folder: Path, name: str, options: argparse.Namespace) -> bool:
         if not options.judge_only:
             command("study", file, "-o", file.with_suffix(""))
 
-    asked = ["--set", f"{size}={large}", *(["--metric", "loop"] if name == "lammps" else [])]
+    asked = "--set", f"{size}={large}"
+    if name != "lammps":
+        return all(compare(folder, name, *asked))
+    by_loop = compare(folder, name, *asked, "--metric", "loop")
+    _, whole_inside = compare(folder, name, *asked)
+    return all(by_loop) and whole_inside
+
+
+def compare(folder: Path, name: str, *asked: str) -> tuple[bool, bool]:
+    """Whether the prediction was sharp enough, and whether its band held the run."""
     found, ran = (
         command("predict", folder / f"{name}-{part}", *asked) for part in ("small", "large")
     )
     time_s, low_s, high_s = (found[f"value{end}"] for end in ("", "_low", "_high"))
     error, inside = 100 * (time_s / ran["value"] - 1), low_s <= ran["value"] <= high_s
     print(
-        f"{name:13} {size}={large}: predicted {time_s:.4g} s ({low_s:.4g} to {high_s:.4g}, "
+        f"{name:13} {found['metric']}: predicted {time_s:.4g} s ({low_s:.4g} to {high_s:.4g}, "
         f"a factor of {high_s / low_s:.2f}); ran {ran['value']:.4g} s: {error:+.1f}%, "
         f"{'inside' if inside else 'outside'} the band"
     )
-    return abs(error) <= PERCENT and inside and high_s / low_s <= WIDEST
+    return abs(error) <= PERCENT and high_s / low_s <= WIDEST, inside
 
 
 def main() -> int:

@@ -61,6 +61,22 @@ def beyond(places: np.ndarray, point: np.ndarray) -> np.ndarray:
     return np.log(point / point.clip(places.min(axis=0), places.max(axis=0)))
 
 
+def _ceiling(work: np.ndarray, times: np.ndarray, scatter: float) -> float:
+    """The upper end of a fixed cost plus work in proportion, where `work` is 1.
+
+    It is 0 if the cases, each off by about `scatter` of itself, rule that law out.
+    """
+    from scipy.special import chdtri  # slow to load
+
+    design = np.column_stack([np.ones_like(work), work]) / times[:, None]
+    weights = np.linalg.pinv(design)
+    fixed, growing = weights.sum(axis=1)
+    misses = design @ [fixed, growing] - 1
+    if fixed < 0 or misses @ misses > chdtri(len(times) - 2, 0.05) * scatter**2:
+        return 0.0
+    return float(fixed + growing + 2 * scatter * np.linalg.norm(weights.sum(axis=0)))
+
+
 class Forecast:
     """`x` has a row for each of at least two cases. `whole` is the time of which `y` is a part."""
 
@@ -175,7 +191,23 @@ class Forecast:
             carried, share = self._side(np.sign(reach[self._line]))
             doubt = carried.doubt(math.log(point[self._line]))
             squares += ((1 - share) * doubt.clip(max=_MOST_DOUBT * abs(reach[self._line]))) ** 2
-        return Margins(*map(float, np.sqrt(squares)))
+        down, up = np.sqrt(squares)
+        return Margins(float(down), max(float(up), self._hidden(point, noise)))
+
+    def _hidden(self, point: np.ndarray, noise: float) -> float:
+        """How far above the forecast a larger size may lie, as a logarithm.
+
+        A fixed cost, such as start-up, flattens the trend of small cases, and hides their work.
+        """
+        line = self._line
+        if line is None or self.axes[line] in (*WORKERS, POINTS, *self.exponents):
+            return 0.0
+        sizes, scatter = self.x[:, line], max(noise, self.curve.error)
+        if point[line] <= sizes.max():
+            return 0.0
+        powers = (1, 2, 3) if sizes.max() <= _LARGEST_EDGE else (1,)
+        highest = max(_ceiling((sizes / point[line]) ** n, self.y, scatter) for n in powers)
+        return math.log(max(highest / self(point), 1))
 
     def _disagreement(self, point: np.ndarray) -> float:
         """How far from the curve lie others that fit the cases about as well, as a logarithm."""

@@ -92,6 +92,20 @@ def test_bands_cover_new_runs(n):
     assert np.median([band.high / band.estimate for band in bands]) < (1.2 if n == 40 else 1.6)
 
 
+@pytest.mark.parametrize("start_up", [0.35, 0.6, 0.85])
+def test_bands_cover_work_that_start_up_hides(start_up):
+    """`start_up` is its share of the largest case's time."""
+    rng = np.random.default_rng(4)
+
+    def case(n, runs):
+        time_s = start_up + (1 - start_up) * (n / 24) ** 3
+        return plain_case(time_s, runs=runs, noise=0.04, rng=rng, n=n)
+
+    bands = [answer([case(n, 3) for n in (12, 14, 16, 20, 24)], n=48).step for _ in range(30)]
+    assert np.mean([band.low <= case(48, 1).step_s <= band.high for band in bands]) >= 0.9
+    assert np.median([band.high / band.low for band in bands]) < 3.5
+
+
 @pytest.mark.parametrize("n", [40, 56, 200])
 def test_a_held_out_time_changes_no_prediction(n):
     def study(factor):
