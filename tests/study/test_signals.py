@@ -7,7 +7,7 @@ import sys
 import time
 
 import pytest
-from harness import ROOT
+from harness import ROOT, Cli, mpi_environments, need
 
 import mpiperf
 from mpiperf.system import processes
@@ -46,13 +46,42 @@ def test_a_launcher_that_is_yet_to_start_does_not_miss_its_drivers_death():
     assert done.returncode == -signal.SIGTERM
 
 
+@pytest.fixture
+def heeds_sighup():
+    """Under nohup it is ignored, which a rank would inherit. A handler is not inherited."""
+    before = signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
 @pytest.mark.thorough
-def test_a_rank_that_alone_is_signalled_before_mpi_starts_ends_the_job(cli):
+def test_a_rank_that_alone_is_signalled_before_mpi_starts_ends_the_job(cli, heeds_sighup):
     script = '[ "$MPIPERF_RANK" = 1 ] && kill -HUP $PPID; exec sleep 777'
     words = ("-n", 2, "--oversubscribe", "--profiler", "timers", "--timeout", 100)
     done = cli("run", *words, "--", "sh", "-c", script, status=1)
 
     assert "mpiperf: rank 1 was cut short by SIGHUP." in done.stderr
+    assert cli.survivors() == []
+
+
+IN_A_FINALISER = """
+import os, signal, subprocess, sys
+
+if "mpiperf.rank.supervisor" in sys.orig_argv and os.environ["PMI_RANK"] == "1":
+    subprocess.Popen.__del__ = lambda _: signal.raise_signal(signal.SIGTERM)
+"""
+
+
+@pytest.mark.thorough
+def test_a_signal_that_lands_in_a_finaliser_still_ends_the_rank(tmp_path):
+    need("mpich" in mpi_environments(), "mpich is not installed")
+    cli = Cli(tmp_path, "mpich")
+    cli.write("sitecustomize.py", IN_A_FINALISER)
+    cli.env["PYTHONPATH"] = str(cli.folder)
+    words = ("-n", 2, "--oversubscribe", "--profiler", "timers", "--timeout", 40)
+    done = cli("run", *words, "--", "sleep", 777, status=1)
+
+    assert "mpiperf: rank 1 was cut short by SIGTERM" in done.stderr
     assert cli.survivors() == []
 
 

@@ -56,13 +56,15 @@ class _Rank:
         self.watchdog = Watchdog(spool, job, rank, self.link)
         self.child: Child | None = None
 
-    def run(self, argv: Sequence[str], env: Mapping[str, str]) -> Fault | None:
+    def run(self, argv: Sequence[str], env: Mapping[str, str], heard: list[int]) -> Fault | None:
         """Returns a fault that the rank's own record would not show."""
         try:
             baton = Baton(self.job.turns, self.rank) if self.job.turns else None
             if baton:
                 baton.take()  # arms set up one at a time: spinning on shared cores is slow
             child = self.child = Child(argv, env, self.link, self.watchdog)
+            if heard:  # Python drops what is raised in a finaliser, and starting a rank runs some
+                raise _Cut(signal.Signals(heard[0]).name)
             while child.watch() and baton:
                 self._sleep(baton)
             if child.status == 0:
@@ -166,7 +168,7 @@ def supervise(
                 with _on_ending(heard, raising=True):
                     if rank == 0:
                         raise_flag(spool, Flag.STARTED)
-                    fault = own.run(argv, env)
+                    fault = own.run(argv, env, heard)
             except _Cut as cut:
                 fault = Fault(Cause.CUT, str(cut))
             # The record goes first: a launcher may follow SIGTERM with SIGKILL within a second.
