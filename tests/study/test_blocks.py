@@ -82,5 +82,8 @@ def test_a_budget_ends_a_real_study_and_a_gate_fails_it(cli):
     assert cli(*command, status=None).stderr.startswith("[1/?]")
     spent = len(mpiperf.load(cli.folder / "out").runs)
     done = cli(*command, "--fail-above", -100, status=1)
+    # A slow machine fits only one block in that budget, and then fails for want of an interval.
+    counted = ["--blocks", 2, "-o", "counted", "program.py"]
+    gated = cli("overhead", "--fail-above", -100, *counted, status=1)
 
-    assert 3 <= spent < 1000 and done.stdout.startswith("{") and "mpiperf: timers" in done.stderr
+    assert 3 <= spent < 1000 and done.stdout.startswith("{") and "mpiperf: timers" in gated.stderr
