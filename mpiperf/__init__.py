@@ -5,9 +5,11 @@ and a laptop never needs MPI.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # importing typing would put off the command's handling of Ctrl-C
 if TYPE_CHECKING:
+    from typing import Any
+
     from .apps import App, Context, Plan, Solver
     from .core.errors import InputError
     from .core.profile import Entry, Profile
@@ -60,7 +62,7 @@ _HOMES = {
 _MODULES = {"intervals": ".stats.intervals", "words": ".report.words"}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name in _MODULES:
         return import_module(_MODULES[name], __name__)
     for module, names in _HOMES.items():

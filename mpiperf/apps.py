@@ -86,8 +86,8 @@ def resolve(reference: str) -> Any:
     """The object at "module:attribute" or "file.py:attribute"."""
     home, _, attribute = reference.rpartition(":")
     if home.endswith(".py"):
-        sys.path.insert(0, str(Path(home).parent))
-        home = Path(home).stem
+        sys.path.insert(0, str(Path(home).resolve().parent))
+        home = Path(home).resolve().stem
     return getattr(import_module(home), attribute)
 
 

@@ -52,7 +52,7 @@ def _rank(rank, seconds, kernels, turn_steps, startup_s, unstored):
     samples["step"], samples["region"] = np.indices(times.shape).reshape(2, -1)
     samples["calls"], samples["time"], samples["self"] = 1, times.ravel(), times.ravel()
 
-    begin, end = startup_s + times[0].sum() * 1e-9, int(steps["end"][-1]) * 1e-9
+    begin, end = (startup_s + own.sum() * 1e-9 for own in (times[:1], times))
     ends = (np.nan, np.nan) if turn_steps else (begin, 0.1)
     asleep_s = 1e-3 * bool(turn_steps)
     row = RankRow("node1", str(rank), -1, end + 0.1 - asleep_s, *ends, 10**8, asleep_s, 0.0)

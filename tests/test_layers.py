@@ -8,7 +8,7 @@ from harness import ROOT
 import mpiperf
 
 LAYERS = [
-    *("__version__", "core", "system", "apps", "rank", "launch", "profilers", "store", "stats"),
+    *("__version__", "core", "system", "apps", "rank", "launch", "profilers", "stats", "store"),
     *("report", "topics", "study", "analysis", "cli", "__main__", "__init__"),
 ]
 

@@ -1,6 +1,5 @@
 """The commands that read results: show and report."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,8 +8,10 @@ from typer import Option
 
 from ..core import InputError
 from ..system.atomic import drafting
+from ..system.processes import unwinding_at_ctrl_c
 from .options import Columns, Force, Full, Json, MetricName, Paths, parse_columns
 from .output import print_sections, say
+from .overwrite import refuse_to_replace
 
 if TYPE_CHECKING:
     from ..report.document import Section
@@ -56,7 +57,7 @@ def report(
         refuse_to_replace(file, force, paths)
 
     # Drafts, so that a full disk leaves nothing to block the next attempt.
-    with ExitStack() as drafts:
+    with unwinding_at_ctrl_c(), ExitStack() as drafts:
         drafts.enter_context(drafting(output)).write_text(html.page(sections, title), "utf-8")
         for file, figure in files.items():
             drafts.enter_context(drafting(file)).write_bytes(render(figure, file.suffix[1:]))
@@ -80,15 +81,3 @@ def _read(paths: list[Path], choice: "Choice") -> list["Section"]:
         return scaling.of_tables(paths, choice)
     results = load(*paths)
     return scaling.by_metric(results, choice.metric) if choice.metric else topics.build(results)
-
-
-def refuse_to_replace(output: Path, force: bool, inputs: Sequence[Path]) -> None:
-    is_input = output.suffix == ".h5" or output.resolve() in map(Path.resolve, inputs)
-    if output.is_dir() or (is_input and output.exists()):
-        raise InputError(
-            f"{output} is a folder or holds results, and is never replaced: give -o a new name."
-        )
-    if output.exists() and not force:
-        raise InputError(f"{output} exists: give -o another name, or replace it with --force.")
-    if not output.parent.is_dir():
-        raise InputError(f"cannot write {output}: the folder {output.parent} does not exist.")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from ..system.processes import unwinding_at_ctrl_c
 from .options import Full, Json, Launcher
 from .output import say
 
@@ -27,7 +28,8 @@ def doctor(
     from ..study.execute.doctor import examine
     from ..study.execute.survey import Diagnosis
 
-    checks = list(examine(folder, hostfile, launcher))
+    with unwinding_at_ctrl_c():
+        checks = list(examine(folder, hostfile, launcher))
     if as_json:
         print(json.dumps({"checks": [check._asdict() for check in checks]}, indent=1))
         return

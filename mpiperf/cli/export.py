@@ -6,11 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..core import InputError, Method, RunError, unknown
+from ..core import InputError, Method, RunError, unknown, warnings_of
 from ..system.atomic import drafting
-from .analyse import refuse_to_replace
+from ..system.processes import unwinding_at_ctrl_c
 from .options import Force, Full, Json, Paths
 from .output import print_sections, say
+from .overwrite import refuse_to_replace
 
 _FORMATS = ("csv", "extrap", "hatchet", "perfetto", "share")
 
@@ -51,8 +52,8 @@ def export(
             f"--format {kind} needs mpiperf's runs: export a profiler's output as csv."
         )
     notes = [f"Skipped {file}: {reason}." for file, reason in results.skipped]
-
-    with drafting(output) as draft:
+    notes += [f"Warning: {warning}" for warning in warnings_of(results.all)]
+    with unwinding_at_ctrl_c(), drafting(output) as draft:
         if kind == "share":
             write_copy(results, draft)
         elif kind == "perfetto":

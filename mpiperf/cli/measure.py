@@ -11,6 +11,7 @@ from typer import Argument, Context, Option
 
 from ..core import InputError, RunError
 from ..rank.job import announced_rank
+from ..system.processes import unwinding_at_ctrl_c
 from . import options as opt
 from .output import present
 from .reporter import Reporter
@@ -84,9 +85,12 @@ def run(
     reporter: Reporter | None = context.obj
     if reporter:
         reporter.await_idle()
-    wrote = run_once(planned, profiler.lower(), output, force, rank)
-    if wrote and not (reporter and not full and reporter.show(output)):
-        present(output, full=full)
+    with unwinding_at_ctrl_c():
+        wrote = run_once(planned, profiler.lower(), output, force, rank)
+    if wrote:
+        wrote = output.with_name(wrote.name)
+        if not (reporter and not full and reporter.show(wrote)):
+            present(wrote, full=full)
 
 
 def overhead(
@@ -170,7 +174,7 @@ def conduct(
     from ..study.judge.gate import failures
     from .progress import progress_display
 
-    with progress_display(planned.skipped) as tell:
+    with unwinding_at_ctrl_c(), progress_display(planned.skipped) as tell:
         drive(planned, folder, tell, retry)
     spec = planned.spec
     if reasons := failures(present(folder, as_json, full), spec.fail_above, spec.require_below):

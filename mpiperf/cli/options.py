@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Full = Annotated[bool, Option("--full", help="Print everything, not a screenful.")]
-Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
+Force = Annotated[bool, Option("--force", help="Replace mpiperf's own earlier output.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="K=V", help="Set a parameter.")]
 
 Paths = Annotated[
@@ -42,7 +42,7 @@ Launcher = Annotated[
     str, Option(metavar="COMMAND", help="The launcher, if not the MPI library's own.")
 ]
 Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="The longest wait for a step, or for the run.")
+    float | None, Option(metavar="SECONDS", help="End a job that makes no progress for so long.")
 ]
 Inputs = Annotated[
     list[str] | None, Option("--input", metavar="FILE", help="Copy it into each run's folder.")

@@ -60,7 +60,10 @@ def predict(
         print_sections([plan_section(plan, notes)], as_json, full)
         return
 
-    question = pose(cases, given, ranks, target).knowing(powers)
+    try:
+        question = pose(cases, given, ranks, target).knowing(powers)
+    except InputError as error:
+        raise InputError(" ".join([str(error), *notes])) from None
     found = prediction.predict(question)
     found = replace(found, warnings=[*notes, *found.warnings])
     if machine:

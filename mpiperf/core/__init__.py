@@ -24,13 +24,33 @@ if TYPE_CHECKING:
         timing_runs,
         widest,
     )
-    from .case import Case, Coupling, Kind, Params, Program, Scaling, apart, placeholder_values
+    from .case import (
+        Case,
+        Coupling,
+        Kind,
+        Lookup,
+        Params,
+        Program,
+        Scaling,
+        apart,
+        placeholder_values,
+    )
     from .environment import JOB_VARIABLES
     from .errors import InputError, RunError, unknown
     from .fault import Cause, Fault, mismatch
     from .layout import Binding, Layout, Placement
     from .method import Method
-    from .metric import CLOCKED, MEAN_STEP, STEP, WALL, Metric, Source, find_metric, printed_metrics
+    from .metric import (
+        CLOCKED,
+        MEAN_STEP,
+        MEDIAN_STEP,
+        STEP,
+        WALL,
+        Metric,
+        Source,
+        find_metric,
+        printed_metrics,
+    )
     from .mpi import COLON, RANK, Mpi
     from .pattern import Better, Pattern, Purpose, Take
     from .profile import Entry, Profile, Tables
@@ -45,6 +65,7 @@ if TYPE_CHECKING:
         Row,
         Run,
         Status,
+        warnings_of,
     )
 else:
 

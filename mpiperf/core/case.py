@@ -18,6 +18,14 @@ class Kind(Enum):
     EXECUTABLE = auto()
 
 
+class Lookup(Enum):
+    """How the command named a program's file."""
+
+    INSTALLED = auto()  # by a name that is found on PATH, or is an installed app's
+    RELATIVE = auto()
+    ABSOLUTE = auto()
+
+
 class Scaling(StrEnum):
     STRONG = "strong"
     WEAK = "weak"
@@ -33,6 +41,13 @@ class Program:
     path: str = ""
     arguments: tuple[str, ...] = ()  # as typed, with their placeholders
     python: tuple[str, ...] = ()
+    lookup: Lookup = Lookup.INSTALLED
+
+    @property
+    def file(self) -> Path | None:
+        """Its executable, script or app file; None for a module."""
+        file = self.path.rpartition(":")[0] if self.kind == Kind.APP else self.path
+        return Path(file) if file.startswith("/") else None
 
 
 @dataclass(frozen=True)

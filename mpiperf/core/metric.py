@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 from operator import attrgetter
 
 from .blocks import CaseRuns
 from .errors import unknown
+from .loops import LEAST_LOOP_SHARE
 from .method import Method
 from .pattern import Better, Pattern, Purpose
 from .run import Run
@@ -43,8 +44,11 @@ class Metric:
         return Metric(name, partial(_kernel, name), "step", least_steps=1, source=Source.KERNEL)
 
     def or_wall(self, runs: Iterable[Run]) -> "Metric":
-        """This metric; or the wall time, if a run has too few steps for it."""
-        return self if all(run.steps >= self.least_steps for run in runs) else WALL
+        """This metric; or the wall time, if a step does not stand for these runs."""
+        runs = list(runs)
+        has_steps = all(run.steps >= self.least_steps for run in runs)
+        has_main_loop = all(run.loop_share >= LEAST_LOOP_SHARE for run in runs)
+        return self if has_steps and (has_main_loop or not self.least_steps) else WALL
 
     def by_block(self, case: CaseRuns) -> dict[int, float]:
         """A case's samples: its value in each block whose lightest whole launch has one."""
@@ -70,11 +74,11 @@ def _kernel(name: str, run: Run) -> float:
 
 
 WALL = Metric("wall", attrgetter("wall_s"))
-# The typical step, which a stall does not move.
-STEP = Metric("step", attrgetter("step_s"), "step", least_steps=1)
-# The one for a change, since a cost that comes now and then is a change too.
-MEAN_STEP = Metric("mean_step", attrgetter("mean_step_s"), "step", least_steps=2)
-CLOCKED = {metric.name: metric for metric in (WALL, STEP, MEAN_STEP)}
+# The mean step is the one that the user pays for: it holds the checkpoints, which the median drops.
+STEP = Metric("step", attrgetter("mean_step_s"), "step", least_steps=1)
+MEAN_STEP = replace(STEP, name="mean_step", least_steps=2)
+MEDIAN_STEP = Metric("median_step", attrgetter("step_s"), "step", least_steps=1)
+CLOCKED = {metric.name: metric for metric in (WALL, STEP, MEAN_STEP, MEDIAN_STEP)}
 
 
 def printed_metrics(runs: Iterable[Run]) -> list[Metric]:

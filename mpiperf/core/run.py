@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from pathlib import Path
@@ -25,6 +25,13 @@ Row = dict[str, Any]
 # A check holds one of these, or what is wrong.
 PASSED = "passed"
 NOT_CHECKED = "not checked"
+
+# A run is disturbed if a rank was kept off its core for this share of its time, and this long.
+_DISTURBED, LEAST_OFF_CORE_S = 0.1, 0.05
+DISTURBED_WARNING = (
+    "A run was disturbed: other load kept a rank off its core, so its times are too long. "
+    "Measure again on idle cores."
+)
 
 
 class Status(StrEnum):
@@ -171,6 +178,10 @@ class Run:
     hosts: Sequence[str] = field(default_factory=list)
     steps: int = 0
     loops: int = 0
+    loop: int = 0  # the one that takes the most time, which all step times are of
+    loop_share: float = 1.0  # its share of the time of all the loops
+    step_growth: float = 0.0  # what each step adds to the one before, as a share of the mean step
+    off_core_share: float = 0.0
     step_s: float = math.nan
     loop_s: float = math.nan
     tables: Sequence[str] = field(default_factory=list)
@@ -203,6 +214,21 @@ class Run:
     def mean_step_s(self) -> float:
         """The mean after step 0, which is start-up; the only step, if there is no other."""
         return self.loop_s / (self.steps - 1) if self.steps > 1 else self.step_s
+
+    @property
+    def is_disturbed(self) -> bool:
+        return self.off_core_share >= _DISTURBED
+
+    @property
+    def warnings(self) -> list[str]:
+        """What casts doubt on its times. Every figure that is made from them carries these."""
+        doubts = [note for note in self.notes if note not in self.asides]
+        return [DISTURBED_WARNING, *doubts] if self.is_disturbed else doubts
+
+    @property
+    def has_measurements(self) -> bool:
+        """True of a valid run; and of a lone run that was cut short or failed a check."""
+        return self.is_valid or bool(self.steps or self.kernels or self.profile)
 
     @property
     def short_name(self) -> str:
@@ -275,6 +301,11 @@ class Run:
         arm, method = Arm.named(row["profiler"]), Method(row["method"])
         status, provenance = Status(row["status"]), Provenance(**made)
         return cls(row["run"], row["study"], case, arm, method, status, provenance, **plain)
+
+
+def warnings_of(runs: Iterable[Run]) -> list[str]:
+    """The warnings of the valid runs, each once."""
+    return list(dict.fromkeys(text for run in runs if run.is_valid for text in run.warnings))
 
 
 def _options(case: Case) -> Row:

@@ -17,6 +17,7 @@ _SAME_AS = {
     "pbs": {"-l nodes": "-l select"},
     "lsf": {"-oo": "-o", "-nnodes": "-n"},
 }
+_TIME_LIMIT = {"slurm": "--time", "pbs": "-l walltime", "lsf": "-W"}
 # These options carry several settings, each of which is replaced by itself.
 _SETTINGS = {("pbs", "-l"): r"(?:^|,)\s*(\w+)", ("lsf", "-R"): r"(\w+)\[|^(\w+)$"}
 
@@ -55,6 +56,12 @@ class Defaults:
         self._scheduler, self._seen = scheduler, dict[str, None]()
         self._dropped = {name: options(scheduler, name) for name in dropped}
         self._unwanted = {name for line in (*own, *dropped) for name in options(scheduler, line)}
+        for line in own:
+            if _TIME_LIMIT[scheduler] in options(scheduler, line):
+                raise InputError(
+                    f"the directive {line!r} sets the job's time, and the study would not know "
+                    "when to stop: give it as walltime."
+                )
 
     def __call__(self, text: str) -> str:
         kept = []

@@ -27,7 +27,8 @@ DESERTED = 125  # and of one that went on waiting when a supervisor had been sig
 # A launcher has this long to start its ranks, unless a time-out is stated. Once another of the
 # block has started, it has several times as long as that one took. It always has the least.
 START_S, LEAST_START_S, _START_RATIO = 600.0, 20.0, 5
-_AFTER_RANKS_S = 3600.0  # a tool that wraps the launcher may analyse the run before it exits
+_AFTER_RANKS_S = 3600.0  # for a launcher that stays idle once its ranks have ended
+_BUSY_S = 0.02  # of CPU time between two polls
 
 # What Open MPI puts in the environment of a process that starts MPI by itself, such as a script
 # that calls mpiperf. A launcher that inherited them would take itself for a part of that job.
@@ -57,6 +58,7 @@ class _Watch:
         self._left = Deliveries(launch.spool)
         self._departed: set[int] = set()
         self._has_finished = False
+        self._used_s = 0.0
         self._failed_at: float | None = None
         self.start_s: float | None = None
 
@@ -81,7 +83,7 @@ class _Watch:
                 return STALLED if waited_s > start_limit_s else None
             self.start_s = waited_s
         if self._has_finished:
-            return 0 if waited_s > end_limit_s else None
+            return 0 if self._idle_s() > end_limit_s else None
         # To count the records opens every node's file, so it is rare.
         if Flag.FINISHED not in raised:
             self._since = time.monotonic()
@@ -89,6 +91,14 @@ class _Watch:
             self._has_finished = self._left.refresh() == self._ranks
             self._since = time.monotonic()
         return None
+
+    def _idle_s(self) -> float:
+        """How long the launcher, and any tool around it, has used no CPU time to speak of."""
+        used_s = processes.cpu_seconds(self._process.pid)
+        if used_s > self._used_s + _BUSY_S:
+            self._since = time.monotonic()
+        self._used_s = used_s
+        return time.monotonic() - self._since
 
     def _failure(self, has_exited: bool) -> int | None:
         self._left.refresh()
@@ -163,7 +173,7 @@ def _inherited() -> dict[str, str]:
 
 
 def _start(launch: Launch, cleanup: ExitStack) -> subprocess.Popen[bytes]:
-    log = cleanup.enter_context(launch.log.open("wb")) if launch.log else None
+    log = cleanup.enter_context(launch.log.open("xb")) if launch.log else None
     return subprocess.Popen(
         launch.argv,
         env={**_inherited(), **launch.env},

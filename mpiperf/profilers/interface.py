@@ -82,6 +82,7 @@ class Profiler:
     intercepts_mpi: it comes between the program and MPI, as only one tool of an arm may.
     switchable: it works only in the MPI calls and regions that reach it, so that it is off while
         they go round it. A sampler, a thread of its own or a compiled-in probe is not.
+    thread_multiple: it works under MPI_THREAD_MULTIPLE. If not, mpi4py asks for a lower level.
     times_regions: it turns the clock's region timers on.
     typed_options: each option must be of its default's type, and one whose name ends in "path"
         starts at the study file's folder.
@@ -91,6 +92,7 @@ class Profiler:
     typed_options: ClassVar[bool] = False
     intercepts_mpi: bool = False
     switchable: bool = False
+    thread_multiple: bool = True
     times_regions: bool = False
     background: bool = False
     counts_mpi: bool = False

@@ -27,6 +27,7 @@ class Part(StrEnum):
     WORLD = "world"  # its size, a space, and the library
     FACTS = "facts"
     STACK = "stack"
+    CALL = "call"  # where to find the MPI call that the rank is in; of a hung rank, its name
 
 
 class Beat(NamedTuple):
@@ -41,9 +42,8 @@ class Beat(NamedTuple):
     steps_bytes: int = 0
     samples_bytes: int = 0
     names_bytes: int = 0
-    loop_end_ns: int = 0
     unstored_steps: int = 0
-    unstored_first: int = 0  # those of the first loop, and their time
+    unstored_in_loop: int = 0  # those of the last loop that has stored steps, and their time
     unstored_ns: int = 0
     foreign_marks: int = 0
     worker_marks: int = 0

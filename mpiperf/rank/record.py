@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..core import Placement, RankRow
+from ..core.loops import main_loop
 from .device_record import Gpu, Lags
 from .job import Told, Watched
 from .link import Beat, Part
@@ -69,9 +70,11 @@ class Record:
         if timed:
             wall_s = self.lifetime_s - seen.asleep_s - aside_s
             # Sleep hides what a launch costs, so turns state neither start-up nor shutdown.
-            if self.marks and not seen.asleep_s and len(steps := self.steps()):
+            if self.marks and not seen.asleep_s and len(steps := self._main_steps()):
+                is_last = steps["loop"][0] == self.steps()["loop"][-1]
+                unstored_s = self.unstored()[1] if is_last else 0.0
                 startup_s = (steps["end"][0] - seen.begin_ns) * _NS
-                shutdown_s = (seen.end_ns - self.marks.loop_end_ns) * _NS - aside_s
+                shutdown_s = (seen.end_ns - steps["end"][-1]) * _NS - unstored_s - aside_s
         return RankRow(
             self.placement.host,
             ",".join(map(str, self.placement.cores)),
@@ -89,14 +92,28 @@ class Record:
         host = self._array(Part.STEPS, _STEP)
         return (self.lags.steps(host) if self.lags else host)[: self.kept_steps]
 
-    def first_loop_s(self) -> np.ndarray:
-        """The time of each stored step of the first loop."""
+    @property
+    def main_loop(self) -> int:
+        """The number of the marked loop that took the most time."""
         steps = self.steps()
-        return (steps["end"] - steps["begin"])[steps["loop"] == 0] * _NS
+        return main_loop(steps["loop"], (steps["end"] - steps["begin"]) * _NS, self.unstored()[1])[
+            0
+        ]
+
+    def _main_steps(self) -> np.ndarray:
+        steps = self.steps()
+        return steps[steps["loop"] == self.main_loop]
+
+    def main_loop_s(self) -> np.ndarray:
+        """The time of each stored step of the main loop."""
+        steps = self._main_steps()
+        return (steps["end"] - steps["begin"]) * _NS
 
     def unstored(self) -> tuple[int, float]:
-        """The first loop's steps past the limit: their number and their time."""
-        return (self.marks.unstored_first, self.marks.unstored_ns * _NS) if self.marks else (0, 0.0)
+        """The last stored loop's steps past the limit: their number and their time."""
+        return (
+            (self.marks.unstored_in_loop, self.marks.unstored_ns * _NS) if self.marks else (0, 0.0)
+        )
 
     def host_samples(self) -> np.ndarray:
         return self._array(Part.SAMPLES, _SAMPLE)

@@ -32,6 +32,7 @@ class Flag(StrEnum):
     STARTED = "rank-0.started"
     FINISHED = "rank-0.finished"
     FAILED = "first.fault"
+    STALLED = "stalled"  # a rank sees no progress; any rank that makes some removes it
     ENDED = "ended"  # it holds the number of a rank that waits for the others in MPI_Finalize
 
 
@@ -39,6 +40,15 @@ def prepare(spool: Path, job: Job) -> None:
     for kind in ("nodes", "pids"):
         (spool / f"{kind}-{job.token}").mkdir(parents=True, exist_ok=True)
     job.save(spool)
+
+
+def is_spool(folder: Path) -> bool:
+    """Whether a folder holds a job's orders; or no file at all, as just after it is made."""
+    try:
+        return not folder.is_symlink() and bool(Job.load(folder).ranks)
+    except (OSError, ValueError, KeyError, TypeError):
+        files = (path for path in folder.rglob("*") if not path.is_dir())
+        return folder.is_dir() and all(file.name == Flag.FAILED for file in files)
 
 
 def _here() -> str:

@@ -51,7 +51,7 @@ def write_csv(results: Results, stream: TextIO, name: str = "") -> None:
             context = [c for c in _CONTEXT if c == "run" or c not in table]
             context += ["variant"] if results.runs["variant"].any() else []
             table = results.runs[context].merge(table, on="run")
-        flat = _flatten(table).rename(columns=_as_text)
+        flat = _flatten(results.with_warnings(table)).rename(columns=_as_text)
         flat.to_csv(stream, index=False, header=not number, lineterminator="\n")
 
 

@@ -65,7 +65,7 @@ def render(figure: Figure, kind: str) -> bytes:
             _mark_lines(canvas, legend)
         _make_room(canvas)
         buffer = io.BytesIO()
-        canvas.savefig(buffer, format=kind)
+        canvas.savefig(buffer, format=kind, metadata={"Creator": "mpiperf"})
     return buffer.getvalue()
 
 

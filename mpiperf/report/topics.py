@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import entry_points
 from typing import Any
 
 import pandas as pd
 
-from ..core import InputError, Method, Row
+from ..core import InputError, Method, Row, Status
 from ..store.results import Results
 from . import words
 from .document import Section
@@ -24,6 +24,7 @@ class Topic:
     tables: its models, by the name that `export --table` takes.
     flags: each case that it checked for a misread time, with what it found.
     benchmark: runs that store this table choose their own work, so a step's time says nothing.
+    diagnoses: it also sees a lone run that was cut short or failed a check, as if that were valid.
     shows_imported: it also sees profilers' own output, which holds no times.
     """
 
@@ -33,6 +34,7 @@ class Topic:
     flags: Callable[[Results], Iterable[tuple[Row, Sequence[Flag]]]] | None = None
     benchmark: str = ""
     shows_imported: bool = False
+    diagnoses: bool = False
 
 
 @cache
@@ -50,7 +52,12 @@ def installed() -> list[Topic]:
 
 
 def tables() -> dict[str, Callable[[Results], pd.DataFrame]]:
-    return {name: model for topic in installed() for name, model in topic.tables.items()}
+    models = {name: model for topic in installed() for name, model in topic.tables.items()}
+    return {name: partial(_warned_table, model) for name, model in models.items()}
+
+
+def _warned_table(model: Callable[[Results], pd.DataFrame], results: Results) -> pd.DataFrame:
+    return results.with_warnings(model(results))
 
 
 def is_benchmark(stored_tables: Sequence[str]) -> bool:
@@ -63,12 +70,19 @@ def build(results: Results) -> list[Section]:
     built: list[Section] = []
     for topic in installed():
         seen = results if topic.shows_imported else launched
+        seen = _as_valid(seen) if topic.diagnoses and results.valid.empty else seen
         found = topic.build(seen) if len(seen.runs) else None
         built += [found] if isinstance(found, Section) else found or ()
     names = words.study_names(results.runs[["study", "source"]].to_dict("records"))
     document = [_attributed(section, names) for section in built]
     appendices = [section for section in document if section.appendix]
     return [section for section in document if not section.appendix] + appendices[::-1]
+
+
+def _as_valid(results: Results) -> Results:
+    measured = [run.has_measurements for run in results.all]
+    statuses = results.runs["status"].mask(measured, str(Status.OK))
+    return replace(results, runs=results.runs.assign(status=statuses, reason=""))
 
 
 def _attributed(section: Section, names: Mapping[str, str]) -> Section:

@@ -9,7 +9,8 @@ _HDF5 = b"\x89HDF\r\n\x1a\n"
 _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"BZh", b"\x28\xb5\x2f\xfd")
 _READ = (
     "mpiperf reads its own runs (HDF5), CSV tables of times, and the output of mpiP, FPMPI, TAU, "
-    "Score-P and Scalasca (Cube 4, OTF2), EZTrace, CrayPat (as text), perf, py-spy and viztracer"
+    "Score-P and Scalasca (Cube 4, OTF2), EZTrace, CrayPat (as text), perf, py-spy and viztracer. "
+    "If it is a table, name its columns, as in --column ranks=HEADING --column time=HEADING"
 )
 
 

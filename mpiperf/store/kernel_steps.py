@@ -22,15 +22,17 @@ def of_rank(kernels: h5py.Group, rank: int) -> tuple[np.ndarray, ...]:
     return step, kernel, calls[step, kernel], times[rank][step, kernel]
 
 
-def sparse_stepping(times: h5py.Group, steps: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def sparse_stepping(times: h5py.Group, loop: range, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """As read.stepping_times, reading about `rows` samples at a time."""
     ranks, _, kernels = map(int, times.attrs["shape"])
+    steps = len(loop)
     skipped, means = int(steps > 1), np.zeros((ranks, kernels))
     cells, slowest = np.empty(0, np.int64), np.empty(0)
-    for rank, step, kernel, time_s in _pieces(times, rows):
+    for rank, place, kernel, time_s in _pieces(times, rows):
+        step = place - loop.start
         later = (skipped <= step) & (step < steps)
         np.add.at(means, (rank[later], kernel[later]), time_s[later] / (steps - skipped))
-        inside = step < steps
+        inside = (step >= 0) & (step < steps)
         met = kernel[inside].astype(np.int64) * steps + step[inside]
         cells, where = np.unique(np.concatenate([cells, met]), return_inverse=True)
         found, slowest = np.concatenate([slowest, time_s[inside]]), np.zeros(len(cells))

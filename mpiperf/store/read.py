@@ -10,7 +10,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ..core import Columns, Run
+from ..core import Columns, Method, Run
+from ..core.loops import main_loop
+from ..core.run import LEAST_OFF_CORE_S
+from ..stats.growth import step_growth
 from . import format, kernel_steps
 from .causes import why_unreadable
 
@@ -18,7 +21,7 @@ _SLAB_VALUES = 1 << 22
 TURNS = ("turn", "steps", "total_s", "warm_steps", "warm_s")
 KERNELS = (
     *("kernel", "parent", "calls", "total_s", "self_s"),
-    *("min_s", "max_s", "imbalance", "step_s", "mean_step_s"),
+    *("min_s", "max_s", "imbalance", "step_s", "mean_step_s", "critical_step_s", "critical_s"),
 )
 
 
@@ -41,6 +44,15 @@ def open_run(path: Path) -> Iterator[h5py.File]:
             yield file
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise Unreadable(why_unreadable(path, error)) from None
+
+
+def is_run_file(path: Path) -> bool:
+    """Whether any release of mpiperf wrote this file."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return file.attrs.get("format") == format.NAME
+    except OSError:
+        return False
 
 
 def columns(dataset: h5py.Dataset) -> Columns:
@@ -79,13 +91,22 @@ def slabs(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
     return (dataset[ranks] for ranks in format.by_ranks(dataset, _SLAB_VALUES))
 
 
-def slowest_steps_s(path: Path) -> np.ndarray:
-    """The slowest rank's time of each stored step of the first loop."""
-    with open_run(path) as file:
+def slowest_steps_s(run: Run) -> np.ndarray:
+    """The slowest rank's time of each stored step of the main loop."""
+    with open_run(Path(run.path)) as file:
         if "steps" not in file:
             return np.empty(0)
-        slowest = reduce(np.maximum, (slab.max(axis=0) for slab in slabs(file["steps/time_s"])))
-        return slowest[file["steps/info"]["loop"] == 0]
+        return _slowest_s(file["steps/time_s"])[main_steps(file, run)]
+
+
+def main_steps(file: h5py.File, run: Run) -> range:
+    """The places of the main loop's steps among all the stored ones."""
+    loops = _whole(file, "steps/info", format.STEP)["loop"]
+    return range(*np.searchsorted(loops, [run.loop, run.loop + 1]))
+
+
+def _slowest_s(times: h5py.Dataset) -> np.ndarray:
+    return reduce(np.maximum, (slab.max(axis=0) for slab in slabs(times)))
 
 
 def rank_samples(file: h5py.File) -> Iterator[Columns]:
@@ -120,12 +141,10 @@ def read_run(path: Path) -> Run:
         )
         if len(ranks := _whole(file, "ranks", format.RANK)):
             run = _with_ranks(run, ranks)
-        first_loop = None
         if "steps" in present:
-            info = _whole(file, "steps/info", format.STEP)
-            first_loop = info["loop"] == 0
-            run = _with_steps(run, file["steps"], info)
-        kernels = _over_kernels(file, first_loop) if "kernels" in present else {}
+            run = _with_steps(run, file["steps"], _whole(file, "steps/info", format.STEP))
+        run = replace(run, off_core_share=_off_core_share(file, run))
+        kernels = _over_kernels(file, run) if "kernels" in present else {}
         profile = _decoded(_whole(file, "profile", format.ENTRY)) if "profile" in present else {}
         return replace(run, kernels=kernels, profile=profile)
 
@@ -143,66 +162,111 @@ def _with_ranks(run: Run, ranks: np.ndarray) -> Run:
     )
 
 
+def _off_core_share(file: h5py.File, run: Run) -> float:
+    """The largest share of a rank's time for which it was ready to run, and had no core."""
+    shares = [0.0]
+    for table, whole in (("off_core", "run_s"), ("mpi_ranks", "running_s")):
+        if table in run.tables and run.method == Method.LAUNCHES:
+            rows = file[f"tables/{table}"][()]
+            rows = rows[rows["off_core_s"] >= LEAST_OFF_CORE_S]
+            shares += list(rows["off_core_s"] / rows[whole])
+    return float(max(shares))
+
+
 def _with_steps(run: Run, group: h5py.Group, info: np.ndarray) -> Run:
     times = group["time_s"]
     unstored = group["unstored"][()] if "unstored" in group else np.zeros(1, format.UNSTORED)
-    first_loop, counted = info["loop"] == 0, info["counted"]
-    in_turn = info["turn"] >= 0
+    slowest = _slowest_s(times)
+    loop, share = main_loop(info["loop"], slowest, unstored["time_s"].max())
+    if loop != info["loop"][-1]:
+        unstored = np.zeros(1, format.UNSTORED)
+    in_loop = info["loop"] == loop
+    loops_s = np.concatenate([slab[:, in_loop][:, 1:].sum(axis=1) for slab in slabs(times)])
+    return replace(
+        run,
+        steps=int(in_loop.sum() + unstored["steps"][0]),
+        loops=int(info["loop"].max()) + 1,
+        loop=loop,
+        loop_share=share,
+        step_s=float(np.median(slowest[in_loop])),
+        loop_s=float((loops_s + unstored["time_s"]).max()) or np.nan,
+        step_growth=step_growth(slowest[in_loop][1:]),
+        turns=_turns(times, info),
+    )
+
+
+def _turns(times: h5py.Dataset, info: np.ndarray) -> Columns:
+    in_turn, counted = info["turn"] >= 0, info["counted"]
     numbers, starts = np.unique(info["turn"][in_turn], return_index=True)
+    if not len(numbers):
+        return {}
     warm = in_turn & ~counted
-    warm[0] = False  # step 0 is start-up
+    warm[np.argmax(in_turn)] = False  # the loop's first step is start-up
 
     def by_turn(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values[..., in_turn], starts, axis=-1)
 
-    slowest, loops_s = np.zeros(len(info)), []
     turn_s, warm_s = np.zeros(len(numbers)), np.zeros(len(numbers))
     for slab in slabs(times):
-        slowest = np.maximum(slowest, slab.max(axis=0))
-        loops_s.append(slab[:, first_loop][:, 1:].sum(axis=1))
-        if len(numbers):
-            turn_s = np.maximum(turn_s, by_turn(slab * counted).max(axis=0))
-            warm_s = np.maximum(warm_s, by_turn(slab * warm).max(axis=0))
-
-    turns: Columns = {}
-    if len(numbers):
-        steps, warm_steps = by_turn(counted.astype(int)), by_turn(warm.astype(int))
-        turns = dict(zip(TURNS, (numbers, steps, turn_s, warm_steps, warm_s), strict=True))
-    return replace(
-        run,
-        steps=int(first_loop.sum() + unstored["steps"][0]),
-        loops=int(info["loop"].max()) + 1,
-        step_s=float(np.median(slowest[first_loop])) if first_loop.any() else np.nan,
-        loop_s=float((np.concatenate(loops_s) + unstored["time_s"]).max()) or np.nan,
-        turns=turns,
-    )
+        turn_s = np.maximum(turn_s, by_turn(slab * counted).max(axis=0))
+        warm_s = np.maximum(warm_s, by_turn(slab * warm).max(axis=0))
+    steps, warm_steps = by_turn(counted.astype(int)), by_turn(warm.astype(int))
+    return dict(zip(TURNS, (numbers, steps, turn_s, warm_steps, warm_s), strict=True))
 
 
-def stepping_times(
-    times: kernel_steps.Times, first_loop: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def stepping_times(times: kernel_steps.Times, steps: range) -> tuple[np.ndarray, np.ndarray]:
     """By kernel, the median step of the slowest rank; and by rank and kernel, the mean step.
 
-    The mean leaves out step 0, in which ranks wait for each other's start-up.
+    The mean leaves out the first step, in which ranks wait for each other's start-up.
     """
-    steps = int(first_loop.sum())
     if isinstance(times, h5py.Group):
         return kernel_steps.sparse_stepping(times, steps, _SLAB_VALUES)
-    slowest, means = np.zeros((steps, times.shape[2])), []
+    slowest, means = np.zeros((len(steps), times.shape[2])), []
     for slab in slabs(times):
-        slowest = np.maximum(slowest, slab[:, :steps].max(axis=0))
-        means.append(slab[:, int(steps > 1) : steps].mean(axis=1))
+        own = slab[:, steps.start : steps.stop]
+        slowest = np.maximum(slowest, own.max(axis=0))
+        means.append(own[:, int(len(steps) > 1) :].mean(axis=1))
     return np.median(slowest, axis=0), np.concatenate(means)
 
 
-def _over_kernels(file: h5py.File, first_loop: np.ndarray | None) -> Columns:
+def _mpi_shares(file: h5py.File, names: Columns, totals_s: np.ndarray) -> np.ndarray:
+    """By rank and kernel, the share of its time in MPI calls, after the first step."""
+    calls = columns(file["tables/mpi_sizes"])
+    places = {name: place for place, name in enumerate(names["name"])}
+    kernels = np.array([places.get(region, -1) for region in calls["region"]], int)
+    parents = np.array([places.get(parent, -1) for parent in names["parent"]], int)
+    is_first = calls["phase"] == "first step"
+    mpi_s, first_s = np.zeros(totals_s.shape), np.zeros(totals_s.shape)
+    # A call counts for the region that it is in, and for each region around that one.
+    for _ in parents:
+        if not (inside := kernels >= 0).any():
+            break
+        for sums, rows in ((mpi_s, inside & ~is_first), (first_s, inside & is_first)):
+            np.add.at(sums, (calls["rank"][rows], kernels[rows]), calls["time_s"][rows])
+        kernels = np.where(inside & (parents[kernels] != kernels), parents[kernels], -1)
+    return (mpi_s / (totals_s - first_s).clip(1e-15)).clip(0, 1)
+
+
+def _critical_s(by_rank: np.ndarray, mpi_shares: np.ndarray) -> np.ndarray:
+    """Each kernel's time on the rank that the others wait for.
+
+    That is the most computing of any rank, plus the least time in MPI, since the rank that comes to
+    a call last does not wait in it.
+    """
+    mpi_s = by_rank * mpi_shares
+    return (by_rank - mpi_s).max(axis=0) + mpi_s.min(axis=0)
+
+
+def _over_kernels(file: h5py.File, run: Run) -> Columns:
     names = _decoded(_whole(file, "kernels/names", format.KERNEL))
     totals = _whole(file, "kernels/totals", format.TOTAL)
-    step_s = mean_step_s = np.full(len(names["name"]), np.nan)
+    step_s = mean_step_s = critical_step_s = np.full(len(names["name"]), np.nan)
     by_rank = totals["time_s"]
-    if first_loop is not None and first_loop.any():
-        step_s, stepped = stepping_times(file["kernels/time_s"], first_loop)
-        mean_step_s = stepped.mean(axis=0)
+    has_calls = "mpi_sizes" in run.tables
+    mpi_shares = _mpi_shares(file, names, by_rank) if has_calls else np.zeros(by_rank.shape)
+    if run.steps:
+        step_s, stepped = stepping_times(file["kernels/time_s"], main_steps(file, run))
+        mean_step_s, critical_step_s = stepped.mean(axis=0), _critical_s(stepped, mpi_shares)
         by_rank = np.where(stepped.any(axis=0), stepped, by_rank)
     return {
         "kernel": names["name"],
@@ -215,4 +279,6 @@ def _over_kernels(file: h5py.File, first_loop: np.ndarray | None) -> Columns:
         "imbalance": by_rank.max(axis=0) / by_rank.mean(axis=0).clip(1e-15),
         "step_s": step_s,
         "mean_step_s": mean_step_s,
+        "critical_step_s": critical_step_s,
+        "critical_s": _critical_s(totals["time_s"], mpi_shares),
     }

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -31,8 +32,10 @@ from ..core import (
     find_metric,
     printed_metrics,
     unknown,
+    warnings_of,
 )
 from ..core.environment import matches
+from ..core.run import DISTURBED_WARNING
 from . import format, imported
 from .read import KERNELS, TURNS, Unreadable, columns, open_run, rank_samples, stored_tables
 from .reread import current_run
@@ -137,8 +140,25 @@ class Results:
         return next(iter(self.metrics), None)
 
     def metric(self, name: str) -> Metric:
-        """A printed figure, "wall", "step", "mean_step", or a kernel's time in a step."""
+        """A printed figure, "wall", "step", "median_step", or a kernel's time in a step."""
         return find_metric(name, self.all)
+
+    def with_warnings(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Add the columns `disturbed` and `warnings`, from the runs that each row is made of."""
+        keys = next((keys for keys in (["run"], ["study", "case"]) if set(keys) <= {*table}), [])
+        groups: dict[tuple, list[Run]] = defaultdict(list)
+        for run in self.all:
+            facts = {"run": run.id, "study": run.study, "case": run.case.number}
+            groups[tuple(facts[key] for key in keys)].append(run)
+        texts = {key: warnings_of(runs) for key, runs in groups.items()}
+        rows = [texts.get(tuple(cells), []) for cells in table[keys].to_numpy()]
+        if "warnings" in table:
+            pairs = zip(table["warnings"], rows, strict=True)
+            rows = [list(dict.fromkeys([*own, *more])) for own, more in pairs]
+        return table.drop(columns=["disturbed", "warnings"], errors="ignore").assign(
+            disturbed=[DISTURBED_WARNING in own for own in rows],
+            warnings=pd.Series(rows, table.index, object),
+        )
 
     def by_case(self, table: str = "") -> Iterator[tuple[Row, "Results"]]:
         """Each case's identity, and the runs that give its time; of those that stored `table`."""

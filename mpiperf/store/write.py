@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core import Columns, Method, Profile, RankRow, Run, Status
+from ..core import Columns, Method, Profile, RankRow, Run
 from ..system.atomic import drafting
 from . import format, kernel_steps
 
@@ -40,22 +40,31 @@ class Record(Protocol):
     def tables(self) -> Mapping[str, Columns]: ...
 
 
-def write_run(path: Path, run: Run, records: Sequence[Record], profiles: Sequence[Profile]) -> None:
-    """The file appears whole or not at all. A run that failed keeps only its placement."""
+def write_run(
+    path: Path,
+    run: Run,
+    records: Sequence[Record],
+    profiles: Sequence[Profile],
+    even_if_invalid: bool = False,
+) -> None:
+    """Write the file whole or not at all. A run that is not valid keeps only its placement."""
+    measured = run.is_valid or even_if_invalid
     # Through a Python file, a full disk is an OSError, and HDF5 takes no lock.
     with drafting(path) as draft, draft.open("w+b") as stream:
         with h5py.File(stream, "w") as file:
             file.attrs.update(format=format.NAME, format_version=format.VERSION)
             file.create_dataset("meta", data=json.dumps(run.stored()), dtype=format.TEXT)
-            file["ranks"] = np.array([_row(run, record) for record in records], format.RANK)
-            if run.is_valid or run.status == Status.CUT:
+            file["ranks"] = np.array(
+                [_row(run, record, measured) for record in records], format.RANK
+            )
+            if measured:
                 _write_samples(file, run, records, profiles)
         stream.flush()
         os.fsync(stream.fileno())
 
 
-def _row(run: Run, record: Record) -> RankRow:
-    row = record.row(run.is_valid)
+def _row(run: Run, record: Record, measured: bool) -> RankRow:
+    row = record.row(measured)
     return row if _has_own_times(run) else row._replace(startup_s=math.nan, shutdown_s=math.nan)
 
 

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_DRAFT = ".mpiperf-draft"
+
 
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """A hidden name for a file or folder, which becomes `path` unless the block raises."""
-    draft = path.with_name(f".{path.name}.{os.uname().nodename}.{os.getpid()}.draft")
+    draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}{_DRAFT}")
     try:
         yield draft
         draft.replace(path)
@@ -26,7 +28,7 @@ def drafting(path: Path) -> Iterator[Path]:
 
 def drafts(path: Path) -> list[Path]:
     """Those that killed writers of `path` left."""
-    return list(path.parent.glob(f".{glob.escape(path.name)}.*.draft"))
+    return list(path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 16}{_DRAFT}"))
 
 
 def write_json(path: Path, content: object) -> None:

@@ -58,6 +58,18 @@ def uninterrupted() -> Iterator[None]:
             signal.raise_signal(heard[0])
 
 
+@contextmanager
+def unwinding_at_ctrl_c() -> Iterator[None]:
+    """Let Ctrl-C raise KeyboardInterrupt in this block, where it would have ended the process."""
+    before = signal.getsignal(signal.SIGINT)
+    if before is signal.SIG_DFL:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def own_name() -> str:
     """Tells this process from those of other hosts and containers."""
     return f"{os.uname().nodename} {Path('/proc/self/ns/pid').readlink()} {os.getpid()}"
@@ -137,9 +149,13 @@ def cpu_seconds(pid: int) -> float:
     for member in tree(pid):
         with suppress(OSError):
             reaped_ticks = sum(map(int, stat(member)[13:15]))
-            # The clock that clock_getcpuclockid(3) names; /proc counts only whole ticks.
-            total += time.clock_gettime(~member << 3 | 2) + reaped_ticks / os.sysconf("SC_CLK_TCK")
+            total += own_cpu_seconds(member) + reaped_ticks / os.sysconf("SC_CLK_TCK")
     return total
+
+
+def own_cpu_seconds(pid: int) -> float:
+    """By the clock that clock_getcpuclockid(3) names, since /proc counts only whole ticks."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def descendants_cpu_seconds() -> float:

@@ -6,12 +6,14 @@ that race for it need no lock, which many shared file systems refuse: each compi
 
 import hashlib
 import os
+import re
 import stat
 from contextlib import suppress
 from pathlib import Path
 
 # A writer lists only its own drawer, one of sixteen, to keep the whole within 64 MiB.
 DRAWER_BYTES = 4 << 20
+_OURS = re.compile(r"[0-9a-f]{32,}(\.[0-9a-f]{16}\.draft)?")
 _BLOCK_BYTES = 4096
 _SEAL_BYTES = hashlib.sha256().digest_size
 
@@ -59,7 +61,7 @@ def _seal(name: str, code: bytes) -> bytes:
 def _trim(drawer: Path) -> None:
     """The oldest go first, and the drafts of killed writers with them."""
     found = []
-    for path in drawer.iterdir():
+    for path in (path for path in drawer.iterdir() if _OURS.fullmatch(path.name)):
         with suppress(OSError):  # another rank is trimming too
             facts = path.lstat()
             found.append((facts.st_mtime_ns, max(facts.st_size, _BLOCK_BYTES), path))

@@ -8,7 +8,7 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,21 @@ def fastest(seconds: Mapping[str, float], names: Sequence[str]) -> str:
     """A tie goes to the earliest, so that noise does not change the choice from study to study."""
     times = [seconds.get(name, math.inf) for name in names]
     return next(n for n, t in zip(names, times, strict=True) if t <= (1 + _TIE) * min(times))
+
+
+def settled(
+    comm: MPI.Intracomm, file: Path, names: Sequence[str], race: Callable[[], dict[str, float]]
+) -> tuple[str, dict[str, float]]:
+    """Choose among `names` once for a whole study, so that a sweep does not also sweep the choice.
+
+    Returns the choice, and the step times of the race that made it. The first case to ask races;
+    a later one takes the best of those that it can run. `race` may time nothing, for a small case.
+    """
+    seconds = recall(comm, file)
+    if not seconds or not all(type(time) is float and time >= 0 for time in seconds.values()):
+        seconds = race() or {names[0]: 0.0}
+        remember(comm, file, seconds)
+    return fastest(seconds, names), seconds if len(seconds) > 1 else {}
 
 
 def recall(comm: MPI.Intracomm, file: Path) -> dict[str, Any]:

@@ -89,7 +89,8 @@ def _setup(context: Context) -> Solver:
 
         on_gpu = GpuBackend(context, model.case)
     elif len(runners) > 1:
-        ranks, raced["layout_step_s"] = fastest_layout(context, model, dt, exchange, runners)
+        ranks, seconds = fastest_layout(context, model, dt, exchange, runners)
+        raced = {"layout_step_s": seconds} if seconds else {}
     gyro = Gyro(comm, ranks, model, dt, on_gpu or Cpu(), exchange)
     diagnostics = Diagnostics(gyro, params["steps"])
     output = Output(diagnostics, params["output_every"], params.get("output"), context.tuning)

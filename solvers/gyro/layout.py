@@ -13,10 +13,6 @@ from .cases import Grid
 Layout = tuple[int, int]
 
 
-# Below this a race would take longer than most runs, to part steps of a few milliseconds.
-_RACE_FROM_POINTS = 100_000
-
-
 class Exchange(Enum):
     """How the transposes move their data: by blocking collectives, or by tiles during the work."""
 
@@ -36,7 +32,7 @@ def exchange(given: object, device: str = "cpu") -> Exchange:
 def candidates(grid: Grid, ranks: int, wanted: object = "auto") -> list[Layout]:
     """The layout that `wanted` names; or those that "auto" races, the best balanced first."""
     first = choose(grid, ranks, wanted)
-    if _word(wanted) != "auto" or math.prod(grid) < _RACE_FROM_POINTS:
+    if _word(wanted) != "auto":
         return [first]
     return sorted(process_grids(ranks, _most(grid)), key=partial(_merit, grid))
 

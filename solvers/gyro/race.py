@@ -1,6 +1,7 @@
 """`layout = auto`: time a few steps on each process grid, once for all the runs of a study."""
 
 import gc
+import math
 
 from mpiperf import Context
 
@@ -11,25 +12,26 @@ from .layout import Exchange, Layout
 from .model import Model
 from .solver import Gyro
 
+# Below this a race would take longer than most runs, to part steps of a few milliseconds.
+_FROM_POINTS = 100_000
+
 
 def fastest_layout(
     context: Context, model: Model, dt: float, exchange: Exchange, runners: list[Layout]
 ) -> tuple[Layout, dict[str, float]]:
-    """The winner, and each one's step, as the first run with this grid and rank count found it.
-
-    Later runs take that winner, so that a sweep over exchanges or nodes sweeps nothing else.
-    """
+    """The winner, and each one's step, as the study's first run on this many ranks found it."""
     comm, by_name = context.comm, {layout.name(runner): runner for runner in runners}
-    file = context.tuning / f"gyro-layout-{model.case.grid}-{comm.size}.json"
-    seconds = tuning.recall(comm, file)
-    is_sound = all(type(time) is float and time > 0 for time in seconds.values())
-    if not is_sound or seconds.keys() != by_name.keys():
+
+    def race() -> dict[str, float]:
         seconds = {}
-        for name, runner in by_name.items():
+        for name, runner in by_name.items() if math.prod(model.case.grid) >= _FROM_POINTS else ():
             seconds[name] = _step_s(Gyro(comm, runner, model, dt, Cpu(), exchange))
             gc.collect()  # one runner's arrays at a time
-        tuning.remember(comm, file, seconds)
-    return by_name[tuning.fastest(seconds, list(by_name))], seconds
+        return seconds
+
+    file = context.tuning / f"gyro-layout-{comm.size}.json"
+    name, seconds = tuning.settled(comm, file, list(by_name), race)
+    return by_name[name], seconds
 
 
 def _step_s(gyro: Gyro) -> float:

@@ -2,7 +2,9 @@
 
 import gc
 import json
+import math
 from dataclasses import replace
+from functools import partial
 
 from mpi4py import MPI
 
@@ -12,7 +14,7 @@ from ..compiled import shelf
 from ..compiled.native import name_of
 from ..fft import tuning
 from ..fft.links import ranks_on_node
-from ..fft.options import ALGORITHMS, Options
+from ..fft.options import Options
 from ..fft.team import Team
 from ..fft.variants import build
 from .loops import pointwise
@@ -20,15 +22,18 @@ from .operations import operations
 from .parameters import candidates
 from .scheme import KleinGordon
 
+_RACE_FROM_POINTS = 48**3
+
 
 def setup(context: Context) -> Solver:
     options, *others = candidates(context.params, context.comm.size)
     choices: dict[str, object] = {}
     if others:
-        seconds = _step_times(context, [options, *others])
         runners = {runner.algorithm: runner for runner in (options, *others)}
-        options = runners[tuning.fastest(seconds, list(runners))]
-        choices["fft_step_s"] = seconds
+        file = context.tuning / f"fft-auto-{options.dtype}-{context.params['engine']}.json"
+        race = partial(_race, context, [options, *others])
+        name, seconds = tuning.settled(context.comm, file, list(runners), race)
+        options, choices = runners[name], {"fft_step_s": seconds} if seconds else {}
     grid = "x".join(map(str, options.grid_for(context.comm.size)))
     solver = _solver(context, options, context.params["breakdown"])
     ran = {"fft": options.algorithm, "engine": options.engine, "process_grid": grid}
@@ -43,25 +48,10 @@ def _solver(context: Context, options: Options, breakdown: bool = False) -> Solv
     return Solver(kernels, state.check, state.reset, tables=lambda: {"operations": counts})
 
 
-def _step_times(context: Context, runners: list[Options]) -> dict[str, float]:
-    """Each algorithm's step, as the first layout to meet this grid measured it.
-
-    Later layouts take the fastest of them that they can run, so that a sweep over ranks or
-    threads does not also sweep the algorithm.
-    """
-    first = runners[0]
-    size = "x".join(map(str, first.shape))
-    file = context.tuning / f"fft-auto-{size}-{first.dtype}-{context.params['engine']}.json"
-    stored = tuning.recall(context.comm, file)
-    if stored and all(name in ALGORITHMS and type(s) is float for name, s in stored.items()):
-        return stored
-    seconds = _race(context, runners)
-    tuning.remember(context.comm, file, seconds)
-    return seconds
-
-
 def _race(context: Context, runners: list[Options]) -> dict[str, float]:
     """A win of the favourite is kept between launches. An upset is not, as noise can cause one."""
+    if math.prod(runners[0].shape) < _RACE_FROM_POINTS:
+        return {}
     comm = context.comm
     layout = comm.size, ranks_on_node(comm), context.threads
     name = name_of((runners, layout, MPI.Get_library_version()))

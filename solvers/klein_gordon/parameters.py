@@ -40,8 +40,6 @@ _ON_GPU = {
 }
 _MOST_POINTS = 2**20  # on one axis
 _LEAST_DT, _MOST_DT = 1e-9, 0.5
-# Below this a race would take longer than most runs, to part steps of well under a millisecond.
-_RACE_FROM_POINTS = 48**3
 
 
 def plan(given: Params, ranks: int) -> Plan:
@@ -71,8 +69,7 @@ def candidates(params: Params, ranks: int) -> list[Options]:
     """The transforms that a case may use: the one asked for, or those that `auto` will race."""
     options = _options(params, "fused" if params["fft"] == "auto" else params["fft"])
     options.grid_for(ranks)
-    races = params["exchange"] == "mpi" and math.prod(options.shape) >= _RACE_FROM_POINTS
-    if params["fft"] != "auto" or not races:
+    if params["fft"] != "auto" or params["exchange"] != "mpi":
         return [options]
     runners = (_options(params, name) for name in ALGORITHMS)
     return [runner for runner in runners if runner.can_run(ranks)]

@@ -128,7 +128,8 @@ def test_py_spy_does_not_hide_a_crash_at_the_end(cli):
     )
     done = cli("run", "-n", 1, "--profiler", "py-spy", "program.py", status=1)
     assert "rank 0 crashed as it shut down" in done.stderr
-    assert not (cli.folder / "run.h5").exists()
+    (stored,) = cli.folder.glob("*.h5")
+    assert "crashed as it shut down" in cli("show", stored).stdout
 
 
 def saw(rounding=None, **calls):

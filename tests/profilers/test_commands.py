@@ -49,6 +49,12 @@ def line(folder, name, table, command=("probe.py",)):
     return shlex.split(printed.split(f"# {name}\n")[1].splitlines()[0])
 
 
+def tool_output(words):
+    """Beside the run's folder, so that it cannot clash with a file of the user's."""
+    folder = Path(words[1])
+    return folder.with_name(f".{folder.name}.profile")
+
+
 def follows(words, *wanted):
     return any(tuple(words[at : at + len(wanted)]) == wanted for at in range(len(words)))
 
@@ -88,7 +94,7 @@ def test_a_variant_of_mpip_keeps_its_output_folder(bare, tmp_path, variant):
     installed = bare("tools/lib/libmpiP.so")
     words = line(tmp_path, "light", {"tool": "mpip", "path": "tools", **variant})
     assert str(installed) in value(words, "LD_PRELOAD").split(":")
-    assert value(words, "MPIP") == f"-k0 -f {words[1]}/profile"
+    assert value(words, "MPIP") == f"-k0 -f {tool_output(words)}"
 
 
 def test_craypat(bare, tmp_path, monkeypatch):
@@ -97,7 +103,7 @@ def test_craypat(bare, tmp_path, monkeypatch):
     words = line(tmp_path, "craypat", {"args": "-g mpi"})
     assert follows(words, str(pat_run), "-r", "-g", "mpi", sys.executable)
     assert words.index(str(pat_run)) > words.index("mpiperf.rank.supervisor")
-    assert value(words, "PAT_RT_EXPDIR_NAME") == f"{words[1]}/profile/craypat"
+    assert value(words, "PAT_RT_EXPDIR_NAME") == f"{tool_output(words)}/craypat"
 
 
 @pytest.fixture
@@ -112,14 +118,14 @@ def scorep(bare):
 def test_scalasca(bare, scorep, tmp_path, monkeypatch, instrumented):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     scan = bare("scalasca/bin/scan", "#!/bin/sh\n")
-    built = bare("solver", "#!/bin/sh\nSCOREP_InitMeasurement\0")
+    built = bare("solver", "\x7fELF SCOREP_InitMeasurement\0")
     table = {"path": "scalasca", "scorep_path": "scorep", "trace": True}
     table |= {"regions": False, "forward": False}
     words = line(tmp_path, "scalasca", table, ["./solver" if instrumented else "probe.py"])
 
     assert follows(words, str(scan), "-s", "-t", "-e", "scorep_experiment", "--")
     output, target = words[words.index(str(scan)) - 2 : words.index(str(scan))]
-    assert output == f"{words[1]}/profile" and os.access(target, os.X_OK)
+    assert output == str(tool_output(words)) and os.access(target, os.X_OK)
     assert (target == str(built)) == instrumented
     assert any(word.startswith(f"LD_PRELOAD={target}:") for word in words) != instrumented
 

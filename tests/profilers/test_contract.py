@@ -82,7 +82,7 @@ def test_contract(name, language, tmp_path, request):
     if name in TAKE_REGIONS:
         assert [calls["region", region] for region in ("sum", "work", "swap")] == [24, 24, 24]
 
-    _damaged_output_gives_no_other_number(tool, blocks / name / "profile", tmp_path / "damaged")
+    _damaged_output_gives_no_other_number(tool, blocks / f".{name}.profile", tmp_path / "damaged")
 
 
 def _numbers(tool, output):

@@ -196,7 +196,7 @@ def test_time_in_a_call_is_in_seconds_and_children_stay_out(cli):
 
     # Damage to any rank's file gives its cause, and no number.
     output, profiler = cli.folder / "run.output", MpiProfiler()
-    (file,) = output.iterdir()  # the ranks of a node share it
+    (file,) = output.glob("[!.]*")  # the ranks of a node share it
     whole = file.read_bytes()
     for content in (whole[:-200], b"", b'{"traceEvents": []}', b"[1]", b"\xff\0"):
         file.write_bytes(content)

@@ -174,7 +174,7 @@ def test_a_note_says_that_workers_regions_are_not_timed(cli, how):
     [
         ("mpi4py.rc.thread_level = 'multiple'", "MULTIPLE"),
         ("os.environ['MPI4PY_RC_THREAD_LEVEL'] = 'serialized'", "SERIALIZED"),
-        ("pass", "SINGLE"),
+        ("pass", "MULTIPLE"),
     ],
 )
 def test_a_script_gets_the_thread_level_that_it_asks_for(cli, asking, level):

@@ -44,17 +44,26 @@ def table(heading, row):
         table("name,ranks,time", "run{0},{0},{1}".format),
         table("nprocs,memory,wall_time,comm_time,speedup", lambda p, t: f"{p},{9 / p},{t},1,{p}"),
         table("ranks,time_s", "{},{}".format) + "16,\n",
+        table("nprocs,time_min,time_avg,time_max", lambda p, t: f"{p},{t - 1},{t},{t + 1}"),
+        table("# strong scaling\n#procs #time (s)", "{} {}   # packed".format),
+        table("ranks,days/ns", lambda p, t: f"{p},{t / 86400}"),
+        table("ranks,hours/ns", lambda p, t: f"{p},{t / 3600}"),
+        table("JobID|NTasks|Elapsed|State", "{0}|{0}|{1}|COMPLETED\n{0}.batch|1|1|COMPLETED".format)
+        + "16|16|3|TIMEOUT\n17|32|1|CANCELLED by 0\n",
     ],
 )
 def test_one_table_in_many_forms(tmp_path, text):
     assert read(tmp_path, text) == EXPECTED
 
 
-def test_rows_that_differ_only_in_their_results_are_repeats(tmp_path):
+def test_rows_that_differ_only_in_known_results_are_repeats_and_others_are_asked_about(tmp_path):
     text = table(
-        "ranks,time,energy,job", lambda p, t: f"{p},{t},{t / 7},{p}1\n{p},{t + 1},{t},{p}2"
+        "ranks,time,memory,job", lambda p, t: f"{p},{t},{t / 7},{p}1\n{p},{t + 1},{t},{p}2"
     )
+
     assert read(tmp_path, text) == {ranks: [time, time + 1] for ranks, time in TIMES.items()}
+    with pytest.raises(InputError, match=r"'energy' may be a parameter, or a result.*--column"):
+        read(tmp_path, text.replace("memory", "energy"))
 
 
 @pytest.mark.parametrize("heading", ["solver", "max_iter", "t"])
@@ -98,9 +107,13 @@ def test_named_columns_alone_are_read(tmp_path):
     ("heading", "columns", "message"),
     [
         ("a,b,c", {}, "no heading names a time.*'a', 'b', 'c'.*--column"),
-        ("ranks,solve_time,io_time", {}, "any of 'solve_time', 'io_time'.*--column"),
+        ("ranks,solve_time,io_time", {}, "no heading names a time.*'solve_time'.*--column"),
+        ("ranks,n,core hours", {}, "no heading names a time.*'core hours'.*--column"),
+        ("ranks,elapsed,runtime", {}, "any of 'elapsed', 'runtime'.*--column"),
+        ("ranks,n,time (ms/atom)", {}, "unit of .* is unclear"),
+        ("ranks,n,score", {"metric": "score"}, "more or less of 'score'.*rate=HEADING"),
         ("ranks,tasks,time", {}, "two columns are 'ranks'.*--column"),
-        ("ranks,n,time_min", {}, "unit of 'time_min'.*time_minutes="),
+        ("ranks,n,time_min", {"time": "time_min"}, "unit of 'time_min'.*time_minutes="),
         ("a,b,c", {"ranks": "a", "time": "d"}, "no one column is headed 'd'.*'a', 'b', 'c'"),
         ("a,b,c", {"ranks": "a"}, "one must be the time"),
         ("a,b,ns/day", {"ranks": "a", "time": "ns/day"}, "looks like a speed"),
@@ -205,3 +218,70 @@ def test_other_text_is_no_table(tmp_path):
     (tmp_path / "notes.txt").write_text("The time it took\n1 2\n")
     (tmp_path / "trace.json").write_text('{"traceEvents": []}')
     assert not any(map(is_table, [tmp_path, *tmp_path.iterdir()]))
+
+
+def test_failed_jobs_are_left_out_of_named_columns_too(tmp_path):
+    text = table("N|Took|State", "{}|{}|COMPLETED".format) + "16|1|TIMEOUT\n"
+
+    assert read(tmp_path, text, ranks="N", time="Took") == EXPECTED
+
+
+def test_jubes_results_are_no_parameters_and_its_constant_tasks_no_ranks(tmp_path):
+    heading = "result:\nnnodes | ntasks | timing_pat | niter_pat\n-------+-----+-----+-----"
+    found = cases(tmp_path, table(heading, "{0} | 32 | {1} | {0}.5".format), "result.dat")
+
+    assert [(case.stated["nodes"], case.params) for case in found] == [(n, {}) for n in TIMES]
+
+
+PERFLOG = "result|job_completion_time|jobid|name|num_tasks|t_value|t_unit"
+
+
+def test_a_reframe_parameter_is_kept_whatever_its_name_holds(tmp_path):
+    rows = "pass|1|1{0}|heat %scale=1|{0}|{1}|s\npass|1|2{0}|heat %scale=9|{0}|9{1}|s"
+    found = cases(tmp_path, table(PERFLOG, rows.format), "heat.log")
+
+    assert [case.params for case in found] == [{"scale": 1}, {"scale": 9}] * 4
+
+
+def test_a_perflog_with_no_time_does_not_hide_the_others(tmp_path):
+    (tmp_path / "heat.log").write_text(table(PERFLOG, "pass|1|{0}|heat|{0}|{1}|s".format))
+    (tmp_path / "md.log").write_text(table(PERFLOG, "pass|1|{0}|md|{0}|{1}|ns/day".format))
+    found, notes = read_tables([tmp_path], Choice())
+
+    assert {case.target for case in found} == {"heat"} and "md.log" in notes[0]
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "srun -N 2 --ntasks-per-node={}",
+        "srun --cpu-bind cores -N2 -n {1}",
+        "mpirun --mca btl self -np {1}",
+    ],
+)
+def test_hyperfines_ranks_are_the_launchers_and_its_reference_is_left_out(tmp_path, launch):
+    results = [{"command": "./serial", "times": [1.0]}] + [
+        {
+            "command": f"{launch.format(p, 2 * p)} ./app -n 512",
+            "times": [t],
+            "parameters": {"k": str(p if "{}" in launch else 2 * p)},
+        }
+        for p, t in TIMES.items()
+    ]
+    found = cases(tmp_path, json.dumps({"results": results}), "h.json")
+
+    assert [(case.ranks, case.params) for case in found] == [(2 * p, {}) for p in TIMES]
+
+
+def test_text_that_cannot_be_placed_names_the_option_for_tables(cli):
+    cli.write("times.txt", "width took\n1 9\n2 5\n4 3\n")
+
+    assert "--column" in cli("predict", "times.txt", "-n", 8, status=2).stderr
+
+
+@pytest.mark.parametrize(("scaling", "efficiency"), [("", None), ("weak", 1), ("strong", 1 / 8)])
+def test_a_time_that_never_falls_is_not_taken_for_perfect_weak_scaling(cli, scaling, efficiency):
+    cli.write("t.csv", table("ranks,time,scaling", lambda p, t: f"{p},9,{scaling}"))
+    shown = json.loads(cli("show", "t.csv", "--json").stdout)
+
+    assert shown["scaling_series"][-1]["efficiency"] == pytest.approx(efficiency)

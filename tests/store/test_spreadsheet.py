@@ -73,7 +73,7 @@ def test_the_worked_example_as_people_save_it(tmp_path, text):
         (CLEAN + "A,1.1\n", "line 10 gives A again"),
         (CLEAN + "Total,29.5\n", "may be a sum"),
         (rows("kernels,time,n", lambda name, time: f"{name},{time},{'8' * (name == 'A')}"), "no n"),
-        (rows("kernels,time,sd", lambda name, time: f"{name},{time},{time / 7}"), "parameters"),
+        (rows("kernels,time,jitter", lambda name, time: f"{name},{time},{time / 7}"), "parameters"),
         (rows("kernels,time,held out", lambda name, time: f"{name},{time},maybe"), "yes or no"),
     ],
 )

@@ -124,12 +124,13 @@ def test_a_cut_run_says_so_if_a_rank_never_saved_its_calls(cli):
 
 @pytest.mark.thorough
 def test_a_cut_run_never_replaces_a_whole_one(cli):
-    cli.write("run.h5", "precious")
+    cli("run", "true")
+    whole = (cli.folder / "run.h5").read_bytes()
     process = start_waiting(cli, False, "--force", "--profiler", "timers")
     process.terminate()
 
     assert process.wait(100) == 128 + signal.SIGTERM
-    assert (cli.folder / "run.h5").read_text() == "precious"
+    assert (cli.folder / "run.h5").read_bytes() == whole
     assert mpiperf.load(cli.folder / "run.cut.h5").runs["steps"][0] == 10
 
 

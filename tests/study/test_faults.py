@@ -55,7 +55,7 @@ def test_a_hang_names_the_line_where_each_rank_was(cli):
     cli.write("faulty.py", FAULTY)
     done = cli("run", "-n", 2, "--oversubscribe", "--timeout", 3, "faulty.py", "hang", status=1)
 
-    assert "hung: no step finished in 3 s" in done.stderr
+    assert "returned from an MPI call or wrote output for 3 s" in done.stderr
     assert 'faulty.py", line 18' in done.stderr and 'faulty.py", line 19' in done.stderr
     assert [path.name for path in cli.folder.iterdir()] == ["faulty.py"]
     assert cli.survivors() == []

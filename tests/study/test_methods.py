@@ -80,7 +80,7 @@ def test_a_loop_that_ends_by_the_clock_is_compared_on_the_steps_that_both_arms_t
 def test_arms_that_collide_when_they_are_resident_together_fall_back_to_launches(cli):
     program = """
         import fcntl
-        lock = open(__file__)
+        lock = open(mpiperf.__file__)
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         for step in mpiperf.steps(41):
             time.sleep(0.001)

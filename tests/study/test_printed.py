@@ -124,3 +124,38 @@ def test_a_bad_table_is_refused_before_any_launch(tmp_path, keys, message):
     (tmp_path / "old.log").touch()
     with pytest.raises(InputError, match=message):
         plan(check_spec({"command": ["true"], **keys}), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "pattern"),
+    [
+        ("Elapsed: 1.02e+00", r"Elapsed: ([\d.]+)"),
+        ("Elapsed: 2,10", r"Elapsed: ([\d.]+)"),
+        ("Elapsed: 2.10", r"Elapsed: (\d+)"),
+        ("Elapsed: 1:02.5", r"Elapsed: ([\d.]+)"),
+        ("Elapsed: 1:02.5 s", r"([\d.]+) s"),
+        ("Elapsed: 1.25 s", r"(\d+) s"),
+        ("Elapsed: 1D+03 s", r"([\d.]+) s"),
+        ("Elapsed: 125 s", r".*(\d+) s"),
+        ("energy = -4.5", r"([\d.]+)$"),
+    ],
+)
+def test_a_pattern_that_takes_part_of_a_number_is_refused(tmp_path, line, pattern):
+    for take in ("last", "mean"):
+        assert "inside a number" in found(tmp_path, line, pattern, take=take).problem
+
+
+@pytest.mark.parametrize(
+    ("line", "pattern"),
+    [
+        ("took 2 s.", r"took (\d+)"),
+        ("took 2.", r"took (\d+)"),
+        ("2.0,3.5", r"^([\d.]+)"),
+        ("7,2,3", r"7,(\d+),"),
+        ("step-2 ended", r"(\d+)"),
+        ("time.....2", r"(\d+)"),
+        ("2days", r"(\d+)"),
+    ],
+)
+def test_a_whole_number_beside_other_marks_is_taken(tmp_path, line, pattern):
+    assert found(tmp_path, line, pattern) == (2, "")

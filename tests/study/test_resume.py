@@ -143,11 +143,16 @@ def test_nothing_is_overwritten_unasked(cli):
     for name in ("run.h5", "run.output/trace", "thesis/chapter.tex"):
         cli.write(name, "precious")
 
-    assert "--force" in cli("run", "program.py", status=2).stderr
+    for force in ((), ("--force",)):
+        assert "run.h5" in cli("run", *force, "program.py", status=2).stderr
     assert "not a study's" in cli("overhead", "-o", "thesis", "program.py", status=2).stderr
-    cli("run", "--force", "false", status=1)
     assert {(cli.folder / f).read_text() for f in ("run.h5", "run.output/trace")} == {"precious"}
     assert [file.name for file in (cli.folder / "thesis").iterdir()] == ["chapter.tex"]
-    cli("run", "--force", "program.py")
-    assert cli.show("run.h5")["ranks"] == 1
-    assert {file.name for file in cli.folder.iterdir()} == {"program.py", "run.h5", "thesis"}
+
+    cli("run", "-o", "own.h5", "program.py")
+    first = (cli.folder / "own.h5").read_bytes()
+    assert "--force" in cli("run", "-o", "own.h5", "program.py", status=2).stderr
+    cli("run", "-o", "own.h5", "--force", "false", status=1)
+    assert (cli.folder / "own.h5").read_bytes() == first
+    cli("run", "-o", "own.h5", "--force", "program.py")
+    assert (cli.folder / "own.h5").read_bytes() != first

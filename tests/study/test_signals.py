@@ -89,7 +89,7 @@ def test_a_signal_that_lands_in_a_finaliser_still_ends_the_rank(tmp_path):
 def test_resuming_clears_what_any_killed_launch_left_and_nothing_of_another_study(cli):
     cli.write("study.toml", 'command = ["true"]\nblocks = 1\nprobe = false')
     cli("study", "study.toml", "-o", "out")
-    draft = cli.write("out/case-000/.pilot.json.host.1.draft", "{")
+    draft = cli.write("out/case-000/.pilot.json.0123456789abcdef.mpiperf-draft", "{")
     spools = ("x/../out/case-000/.unfinished-007/.spool-gone", "out2/case-000/.unfinished-000/.s")
     own, other = (
         subprocess.Popen(["sleep", "777"], env=os.environ | {"MPIPERF_SPOOL": f"{cli.folder}/{at}"})

@@ -141,7 +141,7 @@ def test_a_median_step_that_is_less_than_its_kernels_says_so(tmp_path):
     results = mpiperf.load(forge(tmp_path / "run.h5", [times], ["solve", "checkpoint"]))
 
     [finding] = section.build(results).findings
-    assert "median step" in finding and "10.0 ms, and the mean step 30.0 ms" in finding
+    assert "The mean step takes 30.0 ms, and the median step 10.0 ms" in finding
 
 
 def test_the_rate_of_mpi_calls_counts_the_steps_that_were_too_many_to_store(tmp_path):

@@ -53,8 +53,7 @@ def run(study, block=0):
     with claim(study.home / "out", study) as folder:
         case = study.cases[0]
         trial = Trial.in_block(study, case, study.arms[0], folder.block(case, block), folder.tuning)
-        trial.output.mkdir(parents=True)
-        with inputs.furnished([trial]):
+        with inputs.staged_inputs([trial]):
             done = subprocess.run(trial.command.argv, cwd=trial.folder, capture_output=True)
     return done.stdout.decode()
 

@@ -194,7 +194,7 @@ def test_an_app_says_what_its_size_is_and_derives_the_rest():
 
 def test_a_whole_run_is_its_steps_at_their_mean_and_the_rest():
     def case(n):
-        sample = Sample(1e-3 * n, mean_ratio=1.1, outside_s=2 + 0.01 * n)
+        sample = Sample(1e-3 * n, own_step_s=1.1e-3 * n, outside_s=2 + 0.01 * n)
         return replace(plain_case(1, n=n), samples=[sample])
 
     found = answer([case(n) for n in SIZES], n=50, steps=1000)

@@ -67,7 +67,6 @@ def of_table(tmp_path, text, **columns):
     [
         ("ranks,time,iterations\n1,8,10\n2,5,20\n4,4,40", {}, "strong", 0.5),
         ("ranks,time,atoms\n1,8,10\n2,10,20", {}, "weak", 0.8),
-        ("nodes,time\n1,8\n2,9\n4,10", {}, "weak", 0.8),
         ("threads,time\n1,8\n2,5\n4,4", {}, "strong", 0.5),
         ("p,n,f\n1,5,10\n4,20,32", {"ranks": "p", "size": "n", "rate": "f"}, "weak", 0.8),
         ("p,n,f\n1,5,10\n4,20,8", {"ranks": "p", "size": "n", "rate": "f"}, "weak", 0.8),
@@ -76,6 +75,11 @@ def of_table(tmp_path, text, **columns):
 def test_a_table_is_held_to_the_right_ideal(tmp_path, text, columns, scaling, efficiency):
     last = of_table(tmp_path, text, **columns)[0].data["scaling_series"][-1]
     assert (last["scaling"], last["efficiency"]) == (scaling, pytest.approx(efficiency))
+
+
+def test_a_flat_time_alone_is_not_taken_for_weak_scaling(tmp_path):
+    last = of_table(tmp_path, "nodes,time\n1,8\n2,9\n4,10")[0].data["scaling_series"][-1]
+    assert last["scaling"] is None
 
 
 def test_repeats_give_intervals_and_each_series_its_line(tmp_path):

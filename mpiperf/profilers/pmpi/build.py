@@ -63,7 +63,7 @@ class Library:
             return path
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.with_suffix(".lock").open("w") as lock:
+            with path.with_suffix(".lock").open("a") as lock:
                 # All ranks of a job may be here at once. Where locks are refused, each compiles.
                 with suppress(OSError):
                     fcntl.flock(lock, fcntl.LOCK_EX)

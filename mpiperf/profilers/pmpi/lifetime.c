@@ -151,6 +151,9 @@ static void after_init(void)
     schedstat_path = formatted("/proc/self/task/%ld/schedstat", syscall(SYS_gettid));
     life.off_core_ns = off_core_ns();
     begin_gaps(INIT_CALL, life.begin = ticks());
+    /* If the rank hangs, its supervisor reads the name of the call from here. */
+    int64_t call_name[] = {getpid(), (intptr_t)(main_thread ? &main_thread->inside : NULL)};
+    process_tell("call", call_name, sizeof call_name);
     started = 1;
     catch_termination();
 }

@@ -10,7 +10,7 @@
 #include "process.h"
 
 int active, paused;
-int64_t stepped_from, stepped_ticks;
+int64_t stepped_from, stepped_ticks, other_loops_ticks;
 Thread *threads, *main_thread;
 const char *region_names[MARKS_MAX_REGIONS];
 
@@ -48,7 +48,8 @@ static Thread *join(void)
         thread->next = threads;
         __atomic_store_n(&threads, thread, __ATOMIC_RELEASE);
     }
-    thread->retired = thread->inside = thread->depth = 0;
+    thread->retired = thread->depth = 0;
+    thread->inside = NULL;
     pthread_mutex_unlock(&threads_lock);
     choose_region(thread);
     pthread_setspecific(retirement, thread);
@@ -83,10 +84,10 @@ void *find_next(const char *symbol)
     return next;
 }
 
-INLINE Thread *begin_call(Thread *thread)
+INLINE Thread *begin_call(Thread *thread, const char *symbol)
 {
     if (!active || thread->inside) return NULL;
-    thread->inside = 1;
+    thread->inside = symbol;
     thread->begin = ticks();
     return thread;
 }
@@ -94,13 +95,13 @@ INLINE Thread *begin_call(Thread *thread)
 static RARE Thread *enter_first(void **next, const char *symbol)
 {
     __atomic_store_n(next, *next ? *next : find_next(symbol), __ATOMIC_RELAXED);
-    return active ? begin_call(self ? self : join()) : NULL;
+    return active ? begin_call(self ? self : join(), symbol) : NULL;
 }
 
 Thread *enter(void **next, const char *symbol)
 {
     Thread *thread = self;
-    return thread && __atomic_load_n(next, __ATOMIC_RELAXED) ? begin_call(thread)
+    return thread && __atomic_load_n(next, __ATOMIC_RELAXED) ? begin_call(thread, symbol)
                                                              : enter_first(next, symbol);
 }
 
@@ -140,7 +141,7 @@ INLINE int64_t size_of(Thread *thread, Part part, int64_t bytes)
 
 void count_call(Thread *thread, int call, Part part, void *caller, int64_t bytes)
 {
-    thread->inside = 0;
+    thread->inside = NULL;
     if (paused) { thread->uncounted++; return; }
     Site *site = known_site(thread, call, (uintptr_t)caller);
     if (__builtin_expect(!site || site->unloadings != unloadings || site->is_mpi4py, 0))
@@ -230,6 +231,7 @@ EXPORT void mpiperf_on_step(int loop, int is_first, int entering)
     int64_t now = ticks();
     if (stage == IN_STEPS) stepped_ticks += now - step_begin;
     if (stage == IN_STEPS && !stepped_from) stepped_from = step_begin;
+    if (stage == LATER_LOOPS && loop > 0) other_loops_ticks += now - step_begin;
     step_begin = now;
     stage = !entering ? OUTSIDE_STEPS : loop ? LATER_LOOPS : is_first ? FIRST_STEP : IN_STEPS;
     if (active && tracing) mark(STEP_EVENT, entering);

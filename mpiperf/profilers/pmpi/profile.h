@@ -50,7 +50,8 @@ typedef struct Site {
 #define BUCKET(key) (((key) * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - BUCKET_BITS))
 
 typedef struct Thread {
-    int inside; /* a wrapped call: Fortran's may go through C's, and a library's through its own */
+    /* The wrapped call that it is in: Fortran's may go through C's, and a library's through its own. */
+    const char *inside;
     int region; /* the innermost, from 1 */
     int64_t begin, end;
     Site *previous; /* only the thread that started MPI has one, and so has gaps */
@@ -70,7 +71,8 @@ extern const int call_count;
 
 /* profile.c */
 extern int active, paused, use_tsc;
-extern int64_t stepped_from, stepped_ticks; /* of the first loop, after step 0 */
+extern int64_t stepped_from, stepped_ticks; /* of the main loop, after step 0 */
+extern int64_t other_loops_ticks;
 extern Thread *threads, *main_thread;
 extern const char *region_names[MARKS_MAX_REGIONS];
 void start_threads(void);

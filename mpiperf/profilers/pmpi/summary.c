@@ -123,6 +123,7 @@ static void put_summary(Line *line, const Lifetime *life)
     PUT_FIELD(line, "cut", life->cut), PUT_FIELD(line, "jumped_out", life->jumped_out);
     PUT_FIELD(line, "threads", threads->number + 1), PUT_FIELD(line, "uncounted", uncounted);
     put_key(line, "stepped"), PUT_LIST(line, stepped_from, stepped_ticks);
+    PUT_FIELD(line, "other_loops", other_loops_ticks);
     PUT_FIELD(line, "off_core_ns", life->off_core_ns);
     put_key(line, "ticks"), PUT_LIST(line, life->loaded.ticks, now.ticks);
     put_key(line, "ns"), PUT_LIST(line, life->loaded.ns, now.ns);

@@ -3,6 +3,7 @@
    A slot is some steps, between two barriers. Step 0 is start-up, and is in none. Where a barrier
    is not safe, each rank switches as it arrives, and a slot lasts until the last of them has. */
 #include <inttypes.h>
+#include <locale.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -213,6 +214,8 @@ static int save_slots(MPI_Comm self, int key, void *value, void *extra)
 
     FILE *json = fopen(output, "w");
     if (!json) process_fail_to_save(output);
+    /* The program's locale may write a decimal comma. */
+    locale_t programs = uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
     fprintf(json, "{\"ranks\": %d, \"unmatched\": %" PRId64 ", \"other_threads\": %" PRId64
             ", \"behind\": %" PRId64 ", \"wraps\": %" PRId64 ",\n",
             ranks, facts[1], facts[2], facts[3], facts[4]);
@@ -220,6 +223,7 @@ static int save_slots(MPI_Comm self, int key, void *value, void *extra)
             cost.own_ticks * tick_ns, cost.timed_ns, cost.untimed_ns, steps_in_slot);
     fprintf(json, "\"waited\": %d,\n", may_wait);
     write_slots(json);
+    freelocale(uselocale(programs));
     if (ferror(json) || fclose(json)) process_fail_to_save(output);
     return MPI_SUCCESS;
 }

@@ -22,6 +22,7 @@ _Fields = dict[str, tuple[float, float | None]]
 
 
 class Fpmpi(Interposer):
+    thread_multiple = False  # it reports wrong counts
     files = ("libfpmpi.so",)
     module = "FPMPI2?"
 

@@ -25,6 +25,7 @@ _Cells = dict[str, str]
 
 
 class MpiP(Interposer):
+    thread_multiple = False  # it can crash
     files = ("libmpiP.so",)
     module = "MPIP"
     defaults: ClassVar[Options] = {**Interposer.defaults, "args": []}

@@ -26,6 +26,7 @@ _ADAPTERS = ("--mpp=mpi", "--user", "--nocompiler")
 
 
 class ScoreP(Interposer):
+    thread_multiple = False  # it supports up to MPI_THREAD_FUNNELED
     files = ("scorep-config",)
     module = "SCORE(?:_|MINUS)?P"
     defaults: ClassVar[Options] = {

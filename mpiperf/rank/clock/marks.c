@@ -29,7 +29,7 @@ typedef struct { int32_t number, steps, warm; } Turn;
 typedef struct {
     int64_t pid, count, in_loop, ended, waiting_since, longest_step;
     int64_t steps_bytes, samples_bytes, names_bytes;
-    int64_t loop_end, unstored_steps, unstored_first, unstored_time;
+    int64_t unstored_steps, unstored_in_loop, unstored_time;
     int64_t foreign_marks, worker_marks, overlaps, cut_steps, lost_loops;
 } Beat;
 
@@ -60,6 +60,8 @@ static int touched[MARKS_MAX_REGIONS]; /* the regions of this step */
 
 static int region_count, touched_count;
 static int timing, recording, is_worker, stepping, in_step, taking_turns, loops, out_of_memory;
+/* The loop in which to take turns and switch tools, and the last that has a stored step. */
+static int main_loop, last_stored_loop, loop_has_stepped;
 static int done_fd = -1, go_fd = -1;
 static pthread_t owner;
 static marks_listener *listener;
@@ -120,7 +122,8 @@ void marks_pass_over_loop(void) { inner_loops++; }
 
 void marks_begin_loop(void)
 {
-    taking_turns = go_fd >= 0 && loops == 0;
+    taking_turns = go_fd >= 0 && loops == main_loop;
+    loop_has_stepped = 0;
     device_settle();
     loops++;
     beat->in_loop = 1;
@@ -159,7 +162,7 @@ int marks_await_end(void) { return taking_turns ? hand_over(1) : 0; }
 /* A listener may hold a barrier of its own. */
 static void tell_between_steps(marks_loop_listener *told)
 {
-    if (!told || loops != 1) return;
+    if (!told || loops - 1 != main_loop) return;
     beat->waiting_since = now();
     told();
     beat->waiting_since = 0;
@@ -169,7 +172,7 @@ void marks_begin_step(void)
 {
     if (!recording) return;
     tell_between_steps(before_step);
-    step = (Step){.loop = loops - 1, .turn = -1, .counted = loops == 1 && steps.used > 0};
+    step = (Step){.loop = loops - 1, .turn = -1, .counted = loops - 1 == main_loop && loop_has_stepped};
     if (taking_turns) {
         step.turn = turn.number;
         step.counted = turn.warm-- <= 0;
@@ -180,28 +183,30 @@ void marks_begin_step(void)
     inner_loops = 0;
     in_step = steps.used < MAX_STEPS * sizeof step && samples.used < MAX_SAMPLE_BYTES;
     step.begin = device_open(BEGIN_STEP, 0);
-    if (step_listener) step_listener(step.loop, steps.used == 0, 1);
+    if (step_listener) step_listener(step.loop - main_loop, !loop_has_stepped, 1);
+    loop_has_stepped = 1;
 }
 
 void marks_end_step(void)
 {
     if (!stepping) return;
     beat->count++;
-    if (step_listener) step_listener(step.loop, 0, 0);
+    if (step_listener) step_listener(step.loop - main_loop, 0, 0);
     /* The timers' bookkeeping is part of their cost, so it comes before the clock is read. */
     store_touched(steps.used / sizeof step);
     step.end = now();
     if (step.end - step.begin > beat->longest_step) beat->longest_step = step.end - step.begin;
     if (in_step) {
         in_step = 0;
+        last_stored_loop = step.loop;
         device_end_step();
         append(&steps, &step, sizeof step);
         beat->samples_bytes = samples.used;
         beat->steps_bytes = steps.used;
     } else {
         beat->unstored_steps++;
-        beat->unstored_first += loops == 1;
-        beat->unstored_time += loops == 1 ? step.end - step.begin : 0;
+        beat->unstored_in_loop += step.loop == last_stored_loop;
+        beat->unstored_time += step.loop == last_stored_loop ? step.end - step.begin : 0;
     }
     stepping = 0;
 }
@@ -210,7 +215,7 @@ void marks_end_step(void)
 static void abandon_step(void)
 {
     stepping = in_step = 0;
-    if (step_listener) step_listener(step.loop, 0, 0);
+    if (step_listener) step_listener(step.loop - main_loop, 0, 0);
     store_touched(OUTSIDE);
     device_abandon_step();
     beat->cut_steps++;
@@ -226,10 +231,8 @@ static void abandon_step(void)
 void marks_end_loop(void)
 {
     if (!recording || !beat->in_loop) return;
-    int is_cut = stepping;
-    if (is_cut) abandon_step();
+    if (stepping) abandon_step();
     device_settle();
-    if (loops == 1) beat->loop_end = is_cut ? step.begin : now();
     device_note_memory();
     taking_turns = 0;
     beat->in_loop = 0;
@@ -305,6 +308,7 @@ int marks_open(void)
         go_fd = open_link(GO);
         if (done_fd < 0 || go_fd < 0) return -1;
     }
+    if (getenv("MPIPERF_MAIN_LOOP")) main_loop = atoi(getenv("MPIPERF_MAIN_LOOP"));
     owner = pthread_self();
     listener = (marks_listener *)dlsym(RTLD_DEFAULT, MARKS_LISTENER);
     step_listener = (marks_step_listener *)dlsym(RTLD_DEFAULT, MARKS_STEP_LISTENER);

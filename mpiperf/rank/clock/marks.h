@@ -63,11 +63,11 @@ __attribute__((visibility("default"))) void mpiperf_switch_regions(int on);
 typedef void marks_listener(int region, const char *name, int entering);
 #define MARKS_LISTENER "mpiperf_on_region"
 
-/* And one that defines this, of every step. Loops are numbered from 0. */
+/* And one that defines this, of every step. Loops are numbered from the main one. */
 typedef void marks_step_listener(int loop, int is_first_step, int entering);
 #define MARKS_STEP_LISTENER "mpiperf_on_step"
 
-/* These are called before each step of the first loop, outside its time and after any hand-over
+/* These are called before each step of the main loop, outside its time and after any hand-over
    of a turn; and once that loop has ended. */
 typedef void marks_loop_listener(void);
 #define MARKS_BEFORE_STEP "mpiperf_before_step"

@@ -14,11 +14,9 @@ from ...system import processes
 from .hang import Watchdog
 from .link import MARKS, Link
 
-POLL_S = 1.0
 _REPORT = struct.Struct("3q")  # spawn.h's: a process, an errno and the time
-# What a rank leaves running may be a tool that is still writing: it has this long, if it is idle
-# and if it is busy.
-_IDLE_ORPHAN_S, _BUSY_ORPHAN_S = 2.0, 60.0
+# What a rank leaves running may still be at work, so it is killed only after this long idle.
+_IDLE_ORPHAN_S = 2.0
 _BUSY_S = 0.05
 
 
@@ -44,7 +42,9 @@ class Child:
         """Wait until the rank ends a turn (b"T") or its loop (b"E"), or exits (b"")."""
         self._watchdog.wake(self._link.beat().pulses)
         while True:
-            ready, _, _ = select.select([self._link.done, self._signals], [], [], POLL_S)
+            ready, _, _ = select.select(
+                [self._link.done, self._signals], [], [], self._watchdog.poll_s
+            )
             if self._link.done in ready:
                 return os.read(self._link.done, 1)
             if self._signals in ready:
@@ -67,13 +67,13 @@ class Child:
 
     def outwait_orphans(self) -> int:
         """After the rank's exit. Returns how many of its processes would not end by themselves."""
-        began = busy = time.monotonic()
+        busy = time.monotonic()
         used_s = processes.descendants_cpu_seconds()
         while self.has_exited() and (orphans := processes.descendants()):
             now = time.monotonic()
             if (using_s := processes.descendants_cpu_seconds()) > used_s + _BUSY_S:
                 used_s, busy = using_s, now
-            if now - busy > _IDLE_ORPHAN_S or now - began > _BUSY_ORPHAN_S:
+            if now - busy > _IDLE_ORPHAN_S:
                 return len(orphans)
             time.sleep(0.02)
         return 0

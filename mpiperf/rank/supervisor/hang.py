@@ -1,19 +1,25 @@
-"""When a rank that makes no progress has hung."""
+"""Notice a job in which no rank makes progress.
+
+A rank that waits may be waiting for one that works. So it first raises an alarm in the spool, and
+any rank that makes progress takes the alarm down. The job has hung if one alarm stands long enough.
+"""
 
 import linecache
 import os
 import re
+import struct
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from ...core import Cause, Fault
 from ..job import Job
-from ..link import STACK_SIGNAL, Beat
-from ..spool import Flag, raise_flag
+from ..link import STACK_SIGNAL, Beat, Part
+from ..spool import Flag, flags, raise_flag
+from .activity import Activity, Observer
 from .link import Link
 
-# Without a stated time-out, a rank has hung after this long with no step finished.
+# Without a stated time-out, a job has hung after this long with no progress.
 OUTSIDE_LOOP_S = 3600.0
 IN_LOOP_S = 120.0
 DESERTED_S = 8.0  # blocked in MPI after another rank has ended
@@ -22,7 +28,9 @@ SLOWEST_STEPS = 20  # the last two limits are at least this many of the slowest 
 # ten of its slowest steps. To give up too soon costs only precision, since launches take over.
 BARRIER_S = 8.0
 
-_LOOK_S = 2.0
+POLL_S = 1.0
+_LOOK_S = 2.0  # between two looks at the spool, unless the time-out is short
+_LOOKS_TO_ANSWER = 4  # another rank must see the alarm, observe itself, and take it down
 _LOOKS_PER_S = 100  # at the shared file system, by all of a job's ranks together
 _COLLECTIVE = r"barrier|bcast|(all)?(reduce|gather)v?|scatterv?|alltoall[vw]?|scan"
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
@@ -37,44 +45,83 @@ class Watchdog:
     def __init__(self, spool: Path, job: Job, rank: int, link: Link) -> None:
         self._spool, self._rank, self._link = spool, rank, link
         self._timeout_s = job.timeout_s
-        self._look_s = max(_LOOK_S, job.ranks / _LOOKS_PER_S)
+        self.poll_s = min(POLL_S, (job.timeout_s or OUTSIDE_LOOP_S) / 10)
+        self._look_s = max(_LOOK_S * self.poll_s, job.ranks / _LOOKS_PER_S)
         self._slowest_s = 0.0
-        self._has_flagged = False
+        self._flags: set[Flag] = set()
         self.wake(0)
 
     def wake(self, pulses: int) -> None:
-        self._woke = time.monotonic()
-        self._restart(pulses)
-
-    def _restart(self, pulses: int) -> None:
+        self._woke = self._pulsed = self._looked = time.monotonic()
         self._pulses = pulses
-        self._since = self._looked = time.monotonic()
-        self._place: tuple[str, float] = ("", 0.0)
+        self._restart()
+
+    def _restart(self) -> None:
+        self._progressed = time.monotonic()
+        self._observer: Observer | None = None
+        self._alarm, self._alarm_seen = "", 0.0
 
     def check(self, beat: Beat) -> None:
-        """Raise Stuck if the rank has stalled for too long."""
+        """Raise Stuck if the job has made no progress for too long."""
         self._check_barrier(beat)
-        stalled_s = time.monotonic() - self._since
+        now = time.monotonic()
+        if is_due := now - self._looked >= self._look_s:
+            self._looked, self._flags = now, flags(self._spool)
+            if beat.ended and Flag.ENDED not in self._flags:
+                raise_flag(self._spool, Flag.ENDED, str(self._rank))
+        activity = self._activity(beat)
+        if activity == Activity.WORKING:
+            if Flag.STALLED in self._flags:
+                (self._spool / Flag.STALLED).unlink(missing_ok=True)
+                self._flags.remove(Flag.STALLED)
+            self._restart()
+        elif activity == Activity.WAITING and is_due:
+            self._check_alarm(beat)
+
+    def _limit_s(self, beat: Beat) -> float:
+        # The first step may compile or read input, so it counts as set-up.
+        in_loop_s = max(IN_LOOP_S, SLOWEST_STEPS * self._slowest_s)
+        return self._timeout_s or (
+            in_loop_s if beat.in_loop and beat.pulses > 1 else OUTSIDE_LOOP_S
+        )
+
+    def _activity(self, beat: Beat) -> Activity:
+        now = time.monotonic()
         if passed := beat.pulses - self._pulses:
             if self._pulses:
-                self._slowest_s = max(self._slowest_s, stalled_s / passed)
-            self._restart(beat.pulses)
-            return
+                self._slowest_s = max(self._slowest_s, (now - self._pulsed) / passed)
+            self._pulses, self._pulsed = beat.pulses, now
+            return Activity.WORKING
+        if self._observer:
+            return self._observer.look()
+        # Observing costs the rank a little, so it begins only when there is a reason.
+        limit_s = DESERTED_S if self._may_be_deserted(beat) else self._limit_s(beat)
+        if Flag.STALLED in self._flags or now - self._progressed > limit_s / 4:
+            self._observer = Observer()
+        return Activity.UNCLEAR
 
-        # The first step may compile or read input, so it counts as set-up.
-        stepping = beat.in_loop and beat.pulses > 1
-        usual_s = SLOWEST_STEPS * self._slowest_s
-        limit_s = self._timeout_s or (max(IN_LOOP_S, usual_s) if stepping else OUTSIDE_LOOP_S)
-        if stalled_s > limit_s:
-            remedy = "If it needs longer, raise the timeout."
-            raise Stuck(Cause.HUNG, f"hung: no step finished in {limit_s:.3g} s. {remedy}")
-        if self._has_flagged or time.monotonic() - self._looked < self._look_s:
+    def _may_be_deserted(self, beat: Beat) -> bool:
+        return Flag.ENDED in self._flags and not beat.ended and bool(self._link.stack())
+
+    def _check_alarm(self, beat: Beat) -> None:
+        raise_flag(self._spool, Flag.STALLED, os.urandom(8).hex())
+        alarm = ""
+        with suppress(OSError):
+            alarm = (self._spool / Flag.STALLED).read_text()
+        if not alarm or alarm != self._alarm:
+            self._alarm, self._alarm_seen = alarm, time.monotonic()
+        stood_s = time.monotonic() - self._alarm_seen
+        if stood_s < _LOOKS_TO_ANSWER * self._look_s:
             return
-        self._looked = time.monotonic()
-        if beat.ended:
-            self._has_flagged = True
-            raise_flag(self._spool, Flag.ENDED, str(self._rank))
-        elif self._deserted_s(beat) > max(DESERTED_S, usual_s, self._timeout_s or 0):
+        if stood_s > (limit_s := self._limit_s(beat)):
+            call = current_call(self._link)
+            raise Stuck(
+                Cause.HUNG,
+                f"hung{f' in {call}' if call else ''}: no rank computed, returned from an MPI call "
+                f"or wrote output for {limit_s:.3g} s. If it needs longer, raise the timeout.",
+            )
+        deserted_s = max(DESERTED_S, SLOWEST_STEPS * self._slowest_s, self._timeout_s or 0)
+        if stood_s > deserted_s and self._may_be_deserted(beat) and self._needs_all_ranks(beat):
             deserter = (self._spool / Flag.ENDED).read_text()
             raise Stuck(Cause.HUNG, f"hung in MPI, because rank {deserter} exited early.")
 
@@ -93,22 +140,15 @@ class Watchdog:
                 "until another's next step, and such a program cannot take turns.",
             )
 
-    def _deserted_s(self, beat: Beat) -> float:
-        """How long a Python rank has sat in one MPI call since another rank ended.
+    def _needs_all_ranks(self, beat: Beat) -> bool:
+        """Whether a Python rank is in an MPI call that a rank which has ended would block.
 
         Outside a step loop only collectives count: a worker may rightly wait long for a message.
         """
-        if not self._link.stack() or not (self._spool / Flag.ENDED).exists():
-            return 0.0
         frame = _FRAME.search(self.dump_stack(beat))
         line = linecache.getline(frame[1], int(frame[2])) if frame else ""
         calls = f"{_COLLECTIVE}|send|recv|sendrecv|wait(all|any)?" if beat.in_loop else _COLLECTIVE
-        if not frame or not re.search(rf"(?<!np\.)(?<!\w)({calls})\(", line, re.IGNORECASE):
-            self._place = ("", 0.0)
-            return 0.0
-        if self._place[0] != frame[0]:
-            self._place = (frame[0], time.monotonic())
-        return time.monotonic() - self._place[1]
+        return bool(re.search(rf"(?<!np\.)(?<!\w)({calls})\(", line, re.IGNORECASE))
 
     def dump_stack(self, beat: Beat) -> str:
         """Have a Python rank write where it is. Any other program has no handler for the signal."""
@@ -119,3 +159,16 @@ class Watchdog:
             os.kill(beat.pid, STACK_SIGNAL)
         time.sleep(0.1)
         return self._link.stack().decode(errors="replace")
+
+
+def current_call(link: Link) -> str:
+    """The MPI call that the rank is in, if our profiler is there to say; otherwise ""."""
+    with suppress(OSError, struct.error):
+        # lifetime.c tells the process, and the address of its pointer to the call's name.
+        pid, address = struct.unpack("2q", link.told().get(Part.CALL, b""))
+        with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
+            (name,) = struct.unpack("P", os.pread(memory.fileno(), 8, address))
+            text = os.pread(memory.fileno(), 64, name).partition(b"\0")[0].decode(errors="replace")
+        if call := re.fullmatch(r"mpi_(\w+?)(_c|_f08(ts)?)?_*", text, re.IGNORECASE):
+            return f"MPI_{call[1].capitalize()}"
+    return ""

@@ -75,12 +75,15 @@ class Link:
     def clear_stack(self) -> None:
         os.ftruncate(self._stack, 1)
 
+    def told(self) -> dict[str, bytes]:
+        return told(self._record)
+
     def parts(self, beat: Beat) -> dict[str, bytes]:
         """The rank's record up to this beat, whether it has ended, died, or still runs."""
         names = (Part.STEPS, Part.SAMPLES, Part.NAMES)
         sizes = (beat.steps_bytes, beat.samples_bytes, beat.names_bytes)
         logs = zip(names, self._logs, sizes, strict=True)
-        return told(self._record) | {name: os.pread(log, size, 0) for name, log, size in logs}
+        return self.told() | {name: os.pread(log, size, 0) for name, log, size in logs}
 
 
 class Baton:

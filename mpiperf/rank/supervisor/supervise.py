@@ -16,8 +16,8 @@ from ...system import cores, processes
 from ..job import SPOOL_VARIABLE, Job, Watched
 from ..link import DEFAULT_LEVEL_VARIABLE, Beat, Part
 from ..spool import Flag, deliver, raise_flag
-from .child import POLL_S, Child
-from .hang import Stuck, Watchdog
+from .child import Child
+from .hang import POLL_S, Stuck, Watchdog, current_call
 from .link import Baton, Link
 
 _SIGNAL_LAG_S = 0.3  # between the processes of a job that is signalled
@@ -93,6 +93,7 @@ class _Rank:
         parts = self.link.parts(beat)
         size, _, library = parts.pop(Part.WORLD, b"0").decode(errors="replace").partition(" ")
         seen.world_size, seen.mpi_library = int(size), " ".join(library.split())
+        parts.pop(Part.CALL, None)
         seen.ended_at = time.time()
         if child:
             exited = child.has_exited()
@@ -108,8 +109,8 @@ class _Rank:
         elif child:
             fault = fault or _fault(self.job, seen, child.status, beat)
         if fault and fault.kind in (Cause.HUNG, Cause.TURNS_BLOCKED):
-            parts = {Part.STACK: self.link.stack()}
-        elif fault and not (fault.kind == Cause.CUT and self.job.keeps_cut):
+            parts = {Part.STACK: self.link.stack(), Part.CALL: current_call(self.link).encode()}
+        elif fault and not (fault.kind in (Cause.CUT, Cause.EXITED) and self.job.keeps_cut):
             parts = {}
         deliver(self.spool, self.job.token, self.rank, seen, beat, parts, fault)
         return fault and replace(fault, rank=self.rank)
@@ -174,7 +175,7 @@ def supervise(
             # The record goes first: a launcher may follow SIGTERM with SIGKILL within a second.
             fault = own.report(fault)
             if fault and fault.kind == Cause.HUNG:
-                time.sleep(1.5 * POLL_S)  # for the other ranks to say where they are too
+                time.sleep(2.5 * POLL_S)  # for the other ranks to say where they are too
         finally:
             own.end(gently=fault is not None and fault.kind == Cause.CUT)
 

@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...core import Better, InputError
 from ...system.text import some
 from . import headings as words
 from . import numbers
-from .headings import COUNTS, KERNELS, NODES, RANKS, RATE, TIME
+from .headings import CORES, COUNTS, KERNELS, NODES, PER_NODE, RANKS, RATE, STATUS, THREADS, TIME
+from .jobs import finished_jobs
 from .sheet import Sheet
 
 WHOLE = r"((whole|full)[ _]?)?(time[ _]?)?step|whole|full"
 _MISSING = ("", "-", "n/a", "na", "nan", "null", "none", "#n/a")
 _LISTED = 30
+_KNOWN = (*COUNTS, THREADS, "app", "machine", "held_out", "scaling")
+_BOTH = "--column ranks=HEADING --column time=HEADING"
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Measure:
 class Line:
     """`cells` are the other columns, by our name for each; a cell may be a number.
 
-    kernels: "" if the table has no such column. certain: each cell is known to be no result.
+    kernels: "" if the table has no such column.
     """
 
     line: int
@@ -48,7 +51,6 @@ class Line:
     time_s: float
     cells: Mapping[str, int | float | str]
     measure: Measure | None = None
-    certain: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -80,58 +82,84 @@ def _find(sheet: Sheet, wanted: str) -> int:
     raise _unclear(sheet, f"no one column is headed {wanted!r}", "--column time=HEADING")
 
 
-def _guessed(sheet: Sheet, metric: str) -> dict[str, int]:
+def _recognised(sheet: Sheet, metric: str) -> dict[str, int]:
+    """Each column that is read, by our name for it, from the headings alone."""
     headings = dict(enumerate(sheet.headings))
     names = {n: words.name(heading) for n, heading in headings.items()}
-    if "name" in map(words.slug, sheet.headings) and not _has_chains(sheet, names):
-        names = {n: "name" if words.slug(headings[n]) == "name" else names[n] for n in names}
-    of_kernels = KERNELS in names.values()
-    free = [n for n in names if not sheet.figures or headings[n] in sheet.figures]
-    times = [_find(sheet, metric or sheet.time)] if metric or sheet.time else []
-    times = times or [n for n in free if names[n] == TIME]
-    times = times or [n for n in free if words.is_like_time(headings[n])]
-    both = "--column ranks=HEADING --column time=HEADING"
-    if not times:
-        raise _unclear(sheet, "no heading names a time", f"{both}, or rate=HEADING for a speed")
-    if times[1:]:
-        problem = f"any of {_listing([headings[n] for n in times])} may be the time"
-        raise _unclear(sheet, problem, f"{both}; or choose one with --metric HEADING")
-
-    names = {n: name for n, name in names.items() if name and name != TIME and n != times[0]}
-    names = {n: name for n, name in names.items() if headings[n] not in sheet.figures}
-    if of_kernels:  # their parameters keep their own names
-        names |= {n: words.slug(headings[n]) for n in names if names[n] == "threads"}
-    else:
-        names = {
-            n: name
-            for n, name in names.items()
-            if sheet.figures or not words.is_figure(headings[n])
-        }
-        # Without kernels there is no loop that an order or a count of passes could be of.
-        names |= {n: words.slug(headings[n]) for n in names if names[n] in ("position", "passes")}
-        like = [n for n in names if words.is_like_ranks(headings[n])]
-        if RANKS not in names.values() and like:
-            names |= dict.fromkeys(like, RANKS)
+    time = _time_column(sheet, names, metric)
+    names = {
+        n: words.slug(headings[n]) if sheet.figures and not name else name
+        for n, name in names.items()
+        if n != time and name != TIME and headings[n] not in sheet.figures
+    }
+    names = {n: _in_context(sheet, n, names) for n, name in names.items() if name}
     for name in names.values():
         if (twice := [headings[n] for n in names if names[n] == name])[1:]:
-            raise _unclear(sheet, f"two columns are {name!r}: {_listing(twice)}", both)
-    return {TIME: times[0]} | {name: n for n, name in names.items()}
+            raise _unclear(sheet, f"two columns are {name!r}: {_listing(twice)}", _BOTH)
+    columns = {name: n for n, name in names.items() if name}
+    if KERNELS not in columns and not sheet.figures:
+        _refuse_unknown_results(sheet, columns)
+    return {TIME: time} | columns
 
 
-def _has_chains(sheet: Sheet, names: Mapping[int, str]) -> bool:
-    """Whether a column of names is of kernels; beside a count it may be of runs or programs."""
-    column = next(n for n, heading in enumerate(sheet.headings) if words.slug(heading) == "name")
-    counted = {RANKS, NODES} & set(names.values())
-    return not counted or any("+" in row[column] or _is_whole(row[column]) for _, row in sheet.rows)
+def _time_column(sheet: Sheet, names: Mapping[int, str], metric: str) -> int:
+    if metric or sheet.time:
+        return _find(sheet, metric or sheet.time)
+    if sheet.figures:  # the format says which columns are measured, and a unit which are times
+        figures = [n for n in names if sheet.headings[n] in sheet.figures]
+        times = [n for n in figures if names[n] == TIME]
+        times = times or [n for n in figures if _has_time_unit(sheet.headings[n])]
+    else:
+        times = [n for n in names if names[n] == TIME]
+    if not times:
+        raise _unclear(sheet, "no heading names a time", f"{_BOTH}, or rate=HEADING for a speed")
+    if times[1:]:
+        problem = f"any of {_listing([sheet.headings[n] for n in times])} may be the time"
+        raise _unclear(sheet, problem, f"{_BOTH}; or choose one with --metric HEADING")
+    return times[0]
+
+
+def _has_time_unit(heading: str) -> bool:
+    return words.split_unit(heading)[1] in [*numbers.UNITS][1:] or heading.endswith(" time")
+
+
+def _in_context(sheet: Sheet, column: int, names: Mapping[int, str]) -> str:
+    """The meaning of a heading that depends on the other columns."""
+    name, present = names[column], set(names.values())
+    cells = [row[column] for _, row in sheet.rows]
+    if name == "name":  # beside a count, names may be of runs or programs
+        is_chain = any("+" in cell or _is_whole(cell) for cell in cells)
+        return KERNELS if is_chain or not present & {RANKS, NODES, CORES} else name
+    if name == CORES and not present & {RANKS, THREADS}:
+        return RANKS
+    if name == STATUS and len(set(cells)) == 1:
+        return ""
+    of_kernels = bool(present & {KERNELS, "name"})
+    # Without kernels there is no loop that an order or a count of passes could be of.
+    is_parameter = name in (CORES, STATUS) or (name in ("position", "passes") and not of_kernels)
+    return words.slug(sheet.headings[column]) if is_parameter else name
+
+
+def _refuse_unknown_results(sheet: Sheet, columns: Mapping[str, int]) -> None:
+    """An unknown column is a parameter, unless it differs on every row, as a result would."""
+    known = [n for name, n in columns.items() if name in _KNOWN or words.is_size(name)]
+    rows = [row for _, row in sheet.rows]
+    if not known or len({tuple(row[n] for n in known) for row in rows}) == len(rows):
+        return
+    for column in (n for n in columns.values() if n not in known):
+        if len({row[column] for row in rows}) == len(rows) > 2:
+            problem = f"{sheet.headings[column]!r} may be a parameter, or a result of each run"
+            raise _unclear(sheet, problem, f"{_BOTH}, and --column NAME=HEADING for a parameter")
 
 
 def _chosen(sheet: Sheet, choice: Choice) -> tuple[dict[str, int], str]:
     """Each column that is read, by our name for it; and the time's unit, if the user gave it."""
     if not choice.columns:
-        return _guessed(sheet, choice.metric), ""
+        return _recognised(sheet, choice.metric), ""
     columns, unit = {}, ""
     for key, heading in choice.columns.items():
-        columns[name := words.name(key)] = _find(sheet, heading)
+        name = words.name(key) or words.slug(key)
+        columns[RANKS if name == CORES else name] = _find(sheet, heading)
         unit = words.split_unit(key)[1] if name == TIME else unit
     if choice.metric:
         columns[TIME] = _find(sheet, choice.metric)
@@ -143,74 +171,93 @@ def _chosen(sheet: Sheet, choice: Choice) -> tuple[dict[str, int], str]:
     return columns, unit
 
 
+def _measure(sheet: Sheet, heading: str, is_rate: bool, choice: Choice) -> Measure | None:
+    """What the figure under `heading` is, if it is no time."""
+    is_time = words.name(heading) == TIME or (bool(sheet.figures) and _has_time_unit(heading))
+    if is_rate or (choice.metric and words.is_rate(heading)):
+        return Measure(heading, "", Better.HIGHER)
+    if not choice.metric or is_time:
+        return None
+    if not words.is_cost(heading) and not sheet.figures:
+        problem = f"nothing says whether more or less of {heading!r} is better"
+        raise _unclear(sheet, problem, f"{_BOTH}, or rate=HEADING if more is better")
+    return None if words.split_unit(heading)[0].endswith("time") else Measure(heading)
+
+
 def _unit(heading: str) -> str:
+    if words.is_rate(heading):
+        raise InputError(f"{heading!r} looks like a speed: give it as --column 'rate={heading}'.")
     unit = words.split_unit(heading)[1]
-    if unit not in numbers.UNITS or unit == "min":  # which may be a minimum
-        raise InputError(
+    is_per_unknown = "/" in heading and not words.work_unit(heading)
+    if unit not in numbers.UNITS or unit == "min" or is_per_unknown:
+        raise InputError(  # "min" may be a minimum
             f"the unit of {heading!r} is unclear: head it with s, ms, us, ns, minutes or hours, "
             f"or name the columns with --column, as in --column 'time_minutes={heading}'."
         )
     return unit
 
 
-def lines(sheet: Sheet, choice: Choice) -> tuple[list[Line], list[str]]:
-    """The rows, and notes on how they were read."""
-    if not sheet.headings:
-        raise InputError("it holds no run that succeeded: measure again.")
-    columns, given_unit = _chosen(sheet, choice)
-    rated = RATE in columns
-    at = columns.pop(RATE if rated else TIME)
-    heading, measure = sheet.headings[at], None
-    if rated or (
-        choice.metric and not (words.name(heading) == TIME or words.is_like_time(heading))
-    ):
-        better = Better.HIGHER if rated or words.is_rate(heading) else Better.LOWER
-        measure = Measure(heading, "", better)
-    elif words.is_rate(heading) and not given_unit:
-        raise InputError(f"{heading!r} looks like a speed: give it as --column 'rate={heading}'.")
-    unit = None if measure else given_unit or _unit(heading)
-
-    rows, notes = list(sheet.rows), list(sheet.notes)
-    kernels = columns.pop(KERNELS, None)
-    if kernels is None and any(row[at].lower() not in _MISSING for _, row in rows):
-        if empty := [str(line) for line, row in rows if row[at].lower() in _MISSING]:
-            where = f"lines {some(empty, _LISTED)}" if empty[1:] else f"line {empty[0]}"
-            notes += [] if sheet.figures else [f"No time on {where}."]
-        rows = [(line, row) for line, row in rows if row[at].lower() not in _MISSING]
-    if not rows:
+def _timed_rows(sheet: Sheet, time: int, kernels: int | None) -> Sheet:
+    """Leave out the rows with no time. In a table of kernels, each row must have both."""
+    empty = [str(line) for line, row in sheet.rows if row[time].lower() in _MISSING]
+    if kernels is None and 0 < len(empty) < len(sheet.rows):
+        where = f"lines {some(empty, _LISTED)}" if empty[1:] else f"line {empty[0]}"
+        rows = [(line, row) for line, row in sheet.rows if row[time].lower() not in _MISSING]
+        notes = sheet.notes if sheet.figures else [*sheet.notes, f"No time on {where}."]
+        sheet = replace(sheet, rows=rows, notes=notes)
+    if not sheet.rows:
         raise InputError("it has headings and no rows: give a row for each measurement.")
-    for line, row in rows:
-        for name, column in ((KERNELS, kernels), (TIME, at)):
+    for line, row in sheet.rows:
+        for name, column in ((KERNELS, kernels), (TIME, time)):
             if column is not None and not row[column]:
                 raise InputError(
                     f"line {line} ({' '.join(row).strip()[:40]!r}) has nothing under {name}: "
                     "fill it in, delete the row, or begin it with #."
                 )
+    return sheet
 
+
+def lines(sheet: Sheet, choice: Choice) -> tuple[list[Line], list[str]]:
+    """The rows, and notes on how they were read."""
+    if not sheet.headings:
+        raise InputError("it holds no run that succeeded: measure again.")
+    sheet = finished_jobs(sheet)
+    columns, given_unit = _chosen(sheet, choice)
+    is_rate = RATE in columns
+    at, kernels = columns.pop(RATE if is_rate else TIME), columns.pop(KERNELS, None)
+    heading = sheet.headings[at]
+    measure = _measure(sheet, heading, is_rate, choice)
+    unit = None if measure else given_unit or _unit(heading)
+    sheet = _timed_rows(sheet, at, kernels)
+
+    rows, notes = sheet.rows, list(sheet.notes)
     mark = sheet.mark or numbers.decimal_mark([row[at] for _, row in rows], sheet.delimiter)
     cells = {
         name: numbers.cells([row[n] for _, row in rows], mark, name in COUNTS)
         for name, n in columns.items()
     }
+    if _is_along_nodes(cells):
+        notes.append(f"{sheet.headings[columns[RANKS]]!r} never changes, so only the nodes count.")
+        del cells[RANKS]
+    elif (
+        not choice.columns
+        and RANKS in cells
+        and words.name(sheet.headings[columns[RANKS]]) == CORES
+    ):
+        notes.append(f"Read {sheet.headings[columns[RANKS]]!r} as the ranks.")
+    if work := words.work_unit(heading):
+        notes.append(f"Times and costs are for one {'simulated ns' if work == 'ns' else work}.")
+
     found = []
     for index, (line, row) in enumerate(rows):
         value = numbers.figure(row[at], unit, mark, line)
         cost = 1 / value if measure and measure.better == Better.HIGHER else value
         own = {name: column[index] for name, column in cells.items()}
-        name = "" if kernels is None else row[kernels]
-        found.append(Line(line, name, cost, own, measure, bool(sheet.figures or choice.columns)))
-    if kernels is None and not choice.columns:
-        notes[:0] = _account(sheet, columns, heading, unit)
+        found.append(Line(line, "" if kernels is None else row[kernels], cost, own, measure))
     return found, notes
 
 
-def _account(sheet: Sheet, columns: Mapping[str, int], time: str, unit: str | None) -> list[str]:
-    """Each guess is told, since the user can see a wrong one at a glance."""
-    guesses = [
-        f"{sheet.headings[columns[name]]!r} as the {name}"
-        for name in (RANKS, NODES)
-        if name in columns and words.name(sheet.headings[columns[name]]) != name
-    ]
-    if unit is not None and words.name(time) != TIME:
-        guesses.append(f"{time!r} as the time, in {unit or 's'}")
-    return [f"Read {' and '.join(guesses)}; --column says otherwise."] if guesses else []
+def _is_along_nodes(cells: Mapping[str, Sequence[object]]) -> bool:
+    """Whether only the nodes vary. The tasks may then be a node's or the job's."""
+    varies = {name: len(set(column)) > 1 for name, column in cells.items()}
+    return varies.get(NODES, False) and not varies.get(RANKS, True) and PER_NODE not in cells

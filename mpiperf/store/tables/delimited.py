@@ -18,7 +18,10 @@ _SURE = 4
 
 def _split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     if delimiter == " ":
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+        # As in gnuplot's files, a comment may follow the numbers.
+        lines = [
+            re.sub(rf"\s{_COMMENT}.*", "", line).replace("\t", " ").strip() + "\n" for line in lines
+        ]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -30,7 +33,7 @@ def _split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str
 def _headings(line: str, delimiter: str) -> list[str]:
     line = line[:10_000].lstrip("# " if line[:1] == "#" else "")
     if delimiter == " " and '"' not in line:  # a unit belongs to the word before it
-        return re.findall(r"\S+(?:\s+[(\[]\S*[)\]])?", line)
+        return re.findall(r"[^\s#]\S*(?:\s+[(\[]\S*[)\]])?", line)
     return next((cells for _, cells in _split([line], delimiter)), [])
 
 
@@ -46,10 +49,11 @@ def _merit(headings: Sequence[str], below: Sequence[str], named: Collection[str]
         return _SURE + 1
     if {words.KERNELS, words.TIME} <= names:
         return _SURE
-    if len(names - {""}) < 2 or all(re.fullmatch(r"[\d.,eE+-]*", one) for one in headings):
+    worded = sum(bool(words.slug(one)) for one in headings)
+    if worded < 2 or all(re.fullmatch(r"[\d.,eE+-]*", one) for one in headings):
         return 0
-    counted = bool(names & {words.RANKS, words.NODES}) or any(map(words.is_like_ranks, headings))
-    timed = words.TIME in names or any(map(words.is_like_time, headings))
+    counted = bool(names & {words.RANKS, words.NODES, words.CORES})
+    timed = words.TIME in names
     numbers = sum(bool(re.match(r"[-+]?[.,]?\d", cell)) for cell in below)
     # A title may hold the same words, but then the true headings have the numbers under them.
     if numbers < 2:
@@ -62,7 +66,8 @@ def _header(lines: Sequence[str], named: Collection[str]) -> tuple[float, int, s
     for delimiter in _DELIMITERS:
         for number, line in enumerate(lines[:HEADER_WITHIN]):
             headings = _headings(line, delimiter)
-            rows = (_headings(row, delimiter) for row in lines[number + 1 :] if row[0] != "#")
+            later = (row for row in lines[number + 1 :] if row[0] != "#")
+            rows = (_headings(row.partition(" #")[0], delimiter) for row in later)
             below = next((row for row in islice(rows, HEADER_WITHIN) if not _is_filler(row)), [])
             if (merit := _merit(headings, below, named)) > best[0]:
                 best = (merit, number, delimiter, headings)
@@ -80,7 +85,7 @@ def read(lines: Sequence[str], named: Collection[str]) -> Sheet:
     if not merit:
         raise InputError(
             f"none of its first {HEADER_WITHIN} lines has the headings of a table: put a line "
-            "such as ranks,time_s above the rows."
+            "such as ranks,time_s above the rows, or name its columns with --column."
         )
     rows = []
     for number, cells in _split(lines[start + 1 :], delimiter):

@@ -1,49 +1,43 @@
-"""What a heading stands for."""
+"""What a heading stands for. The lists are closed: a heading is matched whole, or not at all."""
 
 import re
 
 from .numbers import UNITS
 
-KERNELS, TIME, RATE, RANKS, NODES, PER_NODE = (
-    "kernels",
-    "time",
-    "rate",
-    "ranks",
-    "nodes",
-    "ranks_per_node",
-)
+KERNELS, TIME, RATE, STATUS, RESULT = "kernels", "time", "rate", "status", ""
+RANKS, NODES, PER_NODE, THREADS = "ranks", "nodes", "ranks_per_node", "threads"
+CORES = "cores"  # stands for the ranks in a table that has neither ranks nor threads
 COUNTS = (RANKS, NODES, PER_NODE)
 
-_MANY = r"(?:(?:n|nb|no|num|number|total)_?(?:of_)?)?(?:mpi_?)?(?:%s)(?:_?(?:count|used))?"
+_MANY = r"((n|nb|no|num|number|total)_?(of_)?)?(mpi_?)?(%s)(_count)?"
+_TIME = (
+    r"((mean|avg|average|median|total)_)?((elapsed|wall_?clock|wall|run|exec|execution|real)_?)?time"
+    r"|time_(mean|avg|average|median)|elapsed|duration|wall|wall_?clock|timing"
+)
+_RESULTS = (
+    r"notes?|comments?|remarks?|unnamed(_\d+)?|job(_?(id|name))?|id|date|timestamp|host(name)?|user"
+    r"|speed_?up|ideal(_speed_?up)?|(parallel_)?efficiency|mem(ory)?|max_?rss|(core|cpu|node)_hours"
+    r"|(time_)?(min|max|std|stdd?ev|sd|err|error)|(min|max|cpu|user|sys|comm|mpi|io|compute)_time"
+    r"|\w+_pat"  # JUBE's name for what a pattern found in the output
+)
 _NAMES = {
-    KERNELS: r"(kernel|chain|routine|region|loop)s?(_?name)?|name",
-    RANKS: _MANY % "ranks?|procs?|process(?:es)?|tasks" + "|np|mpi_size|world_size",
-    NODES: _MANY % "nodes|node_count",
-    PER_NODE: _MANY % "(?:ranks|procs|processes|tasks)_?(?:per_?)?node" + "|ppn",
-    "threads": _MANY % "(?:omp_?(?:num_)?)?threads",
+    KERNELS: r"(kernel|chain|routine|region|loop)s?(_?name)?",
+    RANKS: _MANY % "ranks?|procs?|process(es)?|tasks" + "|np|mpi_size|world_size",
+    CORES: _MANY % "cores|cpus|processors" + "|p",
+    NODES: _MANY % "nodes?",
+    PER_NODE: _MANY % "(ranks|procs|processes|tasks)_?(per_?)?node" + "|ppn",
+    THREADS: _MANY % "(omp_?(num_)?)?threads",
+    STATUS: r"state|status|exit_?code",
     "held_out": r"held_?out|hold_?out",
     "run": r"(run|block|repeat|rep|trial|try|repetition|sample)(_?(no|number|id))?",
     "position": r"position|order",
     "passes": r"passes|reps|repetitions",
-    "": r"notes?|comments?|remarks?|unnamed(_\d+)?",
 }
-_LIKE_RANKS = _MANY % "cores|cpus|processors|pes|gpus|workers" + "|p"
-_WHOLE = r"(?:(?:elapsed|wall|wall_?clock|mean|avg|average|median|total|run|exec|execution|real)_?)"
-_TIME = rf"{_WHOLE}*(?:time|timing|elapsed|duration|wall|wall_?clock)(?:_taken|_real)?"
-_LIKE_TIME = r"(.*_)?((run|wall|cpu)?time|timing|elapsed|duration|wall)(_.*)?|t|t_.*|mean|real"
-_NO_TIME = r"(.*_)?(time_?steps?(_.*)?|stamp|limit|date|completion_time|start_time|end_time)"
-_STATISTIC = r"(.*_)?(std|stdd?ev|sd|err|error|sem|ci|var|variance|ideal|pct|percent)(_.*)?"
-_RATE = (
-    r"(.*_)?(fom|throughput|rate|\w?flops?|bandwidth|speed_?up|efficiency|perf|performance)(_.*)?"
-    r"|.*_(per_)?(day|hour)|.*_per_(s|sec|second)"
-)
-_RESULT = (
-    r"(.*_)?(mem|memory|rss|maxrss|residual|eff|cost|checksum|status|job_?id|id|index|date|"
-    r"timestamp|host|hostname|file|min|max|mean|median|actual|user)(_.*)?"
-)
+_RATE = r"fom|throughput|rate|[kmgtp]?flops|bandwidth|perf|performance|speed_?up|efficiency"
+_COST = r"mem(ory)?|max_?rss|energy|visits|bytes|(core|cpu|node)_hours|\w+_time"
 _SIZE = (
-    r"n|n?[xyz]|[lmk]|(.*_)?(size|atoms|cells|particles|points|dofs?|unknowns|elements|grid|mesh|"
-    r"resolution|edge)(_.*)?"
+    r"n|n?[xyz]|[lmk]|((n|num|problem|grid|mesh|matrix)_?)?"
+    r"(size|atoms|cells|particles|points|dofs?|unknowns|elements|grid|mesh|resolution|edge)"
 )
 
 
@@ -52,53 +46,57 @@ def slug(heading: str) -> str:
 
 
 def name(heading: str) -> str:
-    """Our word for it, if it surely has one; "" for a column to pass over."""
-    word, _ = split_unit(heading)
-    if re.fullmatch(_TIME, word) or slug(heading) in ("sec", "secs", "seconds", "ms", "minutes"):
+    """Our word for a heading; RESULT for a column to pass over; else its slug, as a parameter."""
+    word = split_unit(heading)[0]
+    # "time (min)" may be in minutes, and "time_min" is a minimum.
+    is_bare = not heading.strip().endswith((")", "]")) and slug(heading) != "timing_pat"
+    if is_bare and re.fullmatch(_RESULTS, slug(heading)):
+        return RESULT
+    is_time = re.fullmatch(_TIME, word.removesuffix("_pat")) or work_unit(heading)
+    if is_time or slug(heading) in ("sec", "secs", "seconds", "ms", "minutes", "hours"):
         return TIME
+    if re.fullmatch(_RESULTS, word) or is_rate(heading):
+        return RESULT
     word = slug(heading)
     return next((ours for ours, form in _NAMES.items() if re.fullmatch(form, word)), word)
 
 
 def split_unit(heading: str) -> tuple[str, str]:
     """time_s and "Time in s" give ("time", "s"). Brackets hold a unit, known or not."""
+    if per_work := _per_work(heading):
+        return TIME, per_work[1]
     if bracketed := re.fullmatch(r"(.+?)[(\[](.*)[)\]]", heading.strip()):
         return slug(bracketed[1]), slug(bracketed[2])
     word, _, unit = slug(heading).rpartition("_")
-    if unit in UNITS and (word or len(unit) > 1):
-        return word.removesuffix("_in"), unit
-    joined = re.fullmatch(r"(.*time)(s|sec|ms|us|ns)", slug(heading))
-    return (joined[1], joined[2]) if joined else (slug(heading), "")
+    return (word.removesuffix("_in"), unit) if unit in UNITS else (slug(heading), "")
 
 
-def is_like_ranks(heading: str) -> bool:
-    return bool(re.fullmatch(_LIKE_RANKS, slug(heading)))
+def work_unit(heading: str) -> str:
+    """For a time such as days/ns, the work that it is the time of; otherwise ""."""
+    return per_work[2] if (per_work := _per_work(heading)) else ""
 
 
-def is_like_time(heading: str) -> bool:
-    word, unit = split_unit(heading)
-    timed = re.fullmatch(_LIKE_TIME, word) or (unit and unit in UNITS)
-    return bool(timed) and not (is_rate(heading) or re.fullmatch(f"{_NO_TIME}|{_STATISTIC}", word))
+def _per_work(heading: str) -> re.Match[str] | None:
+    return re.fullmatch(
+        r"(days?|hours?|h|s|ms) ?(?:/|[ _]per[ _]) ?(ns|step)", heading.strip().lower()
+    )
 
 
 def is_rate(heading: str) -> bool:
-    """Whether more of it is better."""
-    per_time = re.search(r"/ ?(\w+_)?(s|sec|second|day|h|hour)\b", heading.lower())
-    if name(heading) == TIME:
-        return False
-    return bool(per_time or re.fullmatch(_RATE, slug(heading)))
+    """Whether it is known that more of this figure is better."""
+    per_time = re.search(
+        r"(/ ?|[ _]per[ _])(s|sec|second|h|hour|day)[)\]]?$", heading.lower().strip()
+    )
+    return bool(per_time or re.fullmatch(_RATE, re.sub(r"_?[(\[].*", "", heading.lower()).strip()))
 
 
-def is_figure(heading: str) -> bool:
-    """Whether it is a speed, another time or a statistic, and so surely no parameter."""
-    timed = is_like_time(heading) and slug(heading) != "t"
-    return timed or is_rate(heading) or bool(re.fullmatch(_STATISTIC, slug(heading)))
-
-
-def is_result(heading: str) -> bool:
-    """Whether a run is more likely to give it than to take it."""
-    return not is_size(heading) and bool(re.fullmatch(_RESULT, slug(heading)) or is_figure(heading))
+def is_cost(heading: str) -> bool:
+    """Whether it is known that less of this figure is better."""
+    word, unit = split_unit(heading)
+    return bool(
+        re.fullmatch(_COST, word) or re.fullmatch(_COST, slug(heading)) or unit in [*UNITS][1:]
+    )
 
 
 def is_size(heading: str) -> bool:
-    return bool(re.fullmatch(_SIZE, slug(heading))) and not is_figure(heading)
+    return bool(re.fullmatch(_SIZE, slug(heading)))

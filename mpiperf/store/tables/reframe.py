@@ -1,10 +1,12 @@
 """ReFrame's perflogs: version 4's, under a line of headings, and the older name=value lines."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...system.text import many
+from . import headings as words
 from .sheet import Sheet, of_records
 
 _COUNTS = {
@@ -34,8 +36,11 @@ def read(lines: Sequence[str]) -> Sheet:
     jobs: dict[str, tuple[int, dict[str, object]]] = {}
     figures: set[str] = set()
     failed = set()
-    for line, fields, own in _entries(lines):
-        facts = _facts(fields)
+    entries = list(_entries(lines))
+    layouts = {(_test_name(e.fields), repr([*map(e.fields.get, _COUNTS)])) for e in entries}
+    swept = {test for test, count in Counter(test for test, *_ in layouts).items() if count > 1}
+    for line, fields, own in entries:
+        facts = _facts(fields, swept)
         job = repr((facts, fields.get("jobid"), fields.get("job_completion_time")))
         if fields.get("result", "pass") == "fail":
             failed.add(job)
@@ -85,19 +90,27 @@ def _old_entry(line: int, cells: Sequence[str]) -> _Entry:
     return _Entry(line, fields, {_heading(name, unit[0]): value})
 
 
-def _facts(fields: Mapping[str, str]) -> dict[str, object]:
+def _test_name(fields: Mapping[str, str]) -> str:
+    return (_info(fields).split() or ["test"])[0]
+
+
+def _info(fields: Mapping[str, str]) -> str:
+    return fields.get("info") or fields.get("display_name") or fields.get("name", "")
+
+
+def _facts(fields: Mapping[str, str], swept: Container[str]) -> dict[str, object]:
     """The test's name, parameters, place and counts."""
-    info = fields.get("info") or fields.get("display_name") or fields.get("name", "")
+    info, test = _info(fields), _test_name(fields)
     counts = {ours: fields[n] for n, ours in _COUNTS.items() if fields.get(n, "") not in _UNSET}
     params = dict(re.findall(r"%([\w.]+)=(\S+)", info))
     # A parameter or a suffix that only repeats a count would make each count another test.
-    params = {name: value for name, value in params.items() if name not in _COUNTS}
-    params = {k: v for k, v in params.items() if not re.search("nodes|tasks|procs|scale", k)}
-    test, *_ = info.split() or ["test"]
+    for name in [name for name in params if words.name(name) in words.COUNTS]:
+        counts.setdefault(words.name(name), params.pop(name))
     repeated = list(counts.values())
     if {"ranks", "nodes"} <= counts.keys():
         repeated.append(str(int(counts["ranks"]) // max(1, int(counts["nodes"]))))
-    while (parts := test.rpartition("_"))[0] and parts[2] in repeated:
+    # If one name ran with several counts, its suffix is a size that met one of them by chance.
+    while test not in swept and (parts := test.rpartition("_"))[0] and parts[2] in repeated:
         test = parts[0]
     place = re.search(r"(?: on |@)([^\s+]+)(?: using |\+)(\S+)", info)
     where = place.groups() if place else [fields.get(n) for n in ("system", "partition", "environ")]

@@ -1,11 +1,12 @@
 """A study as a batch job: its script, what it may cost, and queueing it."""
 
+import os
 import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from ...core import Binding, InputError
@@ -119,8 +120,19 @@ def submit(batch: Batch) -> Iterator[str]:
     batch.study.launcher  # noqa: B018  (a missing launcher is refused before a folder is made)
     logs = batch.folder / BATCH
     create(logs)
-    (logs / "job.sh").write_text(batch.script, errors="surrogateescape")
+    _keep_script(logs, batch.script)
     job = ""
     for _ in range(batch.site.jobs):
         job = schedulers.submit(batch.scheduler, batch.script, logs, after=job)
         yield job
+
+
+def _keep_script(folder: Path, script: str) -> None:
+    """Save a copy as job.sh, or as job.2.sh and so on if another script has that name."""
+    content = os.fsencode(script)
+    for number in count(1):
+        file = folder / ("job.sh" if number == 1 else f"job.{number}.sh")
+        if not os.path.lexists(file):
+            file.write_bytes(content)
+        if file.is_file() and file.read_bytes() == content:
+            return

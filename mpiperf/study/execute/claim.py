@@ -1,6 +1,5 @@
 """Create or reopen a study's folder."""
 
-import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from ...core import InputError
 from ...launch.jobs import end_leftovers
 from ...store.format import VERSION
+from ...system import owned
 from ...system.atomic import drafts, write_json
 from ..plan.folder import READ, Folder
 from ..plan.owner import check_owner
@@ -19,7 +19,7 @@ from .lock import locked
 @contextmanager
 def claim(path: Path, study: Study) -> Iterator[Folder]:
     """Other drivers are kept out while the block runs."""
-    path = path.absolute()
+    path = path.resolve()
     check_owner(path, study)
     create(path)
     with locked(path):
@@ -39,10 +39,10 @@ def _clear(path: Path) -> None:
     cases = list(path.glob("case-*"))
     end_leftovers(*cases)
     for block in path.glob("case-*/.unfinished-*"):
-        shutil.rmtree(block, ignore_errors=True)
+        owned.remove_tree(block)
     for file in (path / "study.json", path / READ, *(case / "pilot.json" for case in cases)):
         for draft in drafts(file):
-            draft.unlink(missing_ok=True)
+            owned.remove_file(draft)
 
 
 def create(path: Path) -> None:

@@ -55,10 +55,11 @@ def examine(
     else:
         # Other nodes do not see this one's temporary folder.
         with _scratch((folder or Path()).absolute() if surveyed else None) as name:
-            Path(name, "probe.py").write_text(_PROBE)
+            scratch = Path(name).resolve()
+            (scratch / "probe.py").write_text(_PROBE)
             if surveyed:
-                yield from _allocation(allocation, keys, Path(name))
-            yield from _launches(keys, Path(name))
+                yield from _allocation(allocation, keys, scratch)
+            yield from _launches(keys, scratch)
     yield _gpu()
     yield Diagnosis("apps", bool(apps.installed()), ", ".join(sorted(apps.installed())))
 

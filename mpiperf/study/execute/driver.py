@@ -1,7 +1,6 @@
 """Run a study's blocks until none is needed, or its time is spent."""
 
 import random
-import shutil
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ from ...rank.job import Turns
 from ...stats.intervals import PILOT_BLOCKS
 from ...store.reread import current_run
 from ...store.results import readable_runs, run_files
-from ...system import processes
+from ...system import owned, processes
 from ...system.text import many
 from ..judge.outcome import Outcome
 from ..judge.output import Read, read_output, reference_for, require_metrics
@@ -123,6 +122,8 @@ class _Driver:
             behind = [track for track in active if track.blocks == fewest]
             active = [track for track in active if track.blocks > fewest]
             random.Random(f"{self.study.seed} {self.done}").shuffle(behind)
+            # An app's first pilot fixes its algorithm for all sizes, so the largest goes first.
+            behind.sort(key=lambda track: 0 if track.pilot else -track.case.points)
             active += [track for track in behind if self._advance(track)]
 
     def _runs(self) -> list[Run]:
@@ -166,7 +167,7 @@ class _Driver:
         outcomes = self._launch(self._history(track), block, number, unfinished)
         refused = any(o.fault and o.fault.kind == Cause.NOT_ADMITTED for o in outcomes)
         if refused and block.method == Method.TURNS:
-            shutil.rmtree(unfinished, ignore_errors=True)
+            owned.remove_tree(unfinished)
             self._admit_fewer(len(block.arms) - 1)
             return True
         self._commit(track, block, outcomes, unfinished, time.monotonic() - began)
@@ -239,7 +240,8 @@ class _Driver:
             turns = Turns(token.hex, index, len(arms), seed, pilot.turn_steps, pilot.warm, driver)
             taken = turns if block.method == Method.TURNS else None
             aids = aids_for(history, block.method, arm, rng.getrandbits(32))
-            trials.append(Trial.in_block(self.study, case, arm, where, tuning, taken, aids=aids))
+            trial = Trial.in_block(self.study, case, arm, where, tuning, taken, aids=aids)
+            trials.append(replace(trial, main_loop=pilot.main_loop))
 
         if block.method != Method.TURNS:
             return [attempt(trial) for trial in trials]
@@ -260,10 +262,10 @@ class _Driver:
         baseline = next((o for o in outcomes if o.trial.arm == BASELINE), None)
         mpi_calls = track.pilot.mpi_calls if track.pilot else None
 
-        unfinished.mkdir(parents=True, exist_ok=True)
+        owned.make_folder(unfinished)
         began = time.monotonic()
         verdicts = [
-            explain.extended(judge(o, baseline, mpi_calls), o.trial, self.folder, track.runs)
+            explain.extended(judge(o, baseline, mpi_calls), o, self.folder, track.runs)
             for o in outcomes
         ]
         took_s += time.monotonic() - began  # a budget and a wall time pay for those launches too

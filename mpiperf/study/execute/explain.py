@@ -4,11 +4,11 @@ machine: rank/python/probe.py, at each layout and environment, in its first few 
 communication, useful, and those by site: one run of each case under the `mpi` profiler.
 """
 
-import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,8 @@ from ...core import (
 from ...launch import library
 from ...profilers import toolset as toolsets
 from ...rank.record import Record
+from ...system import owned
+from ..judge.outcome import Outcome
 from ..judge.validity import Verdict, judge
 from ..plan.folder import Folder
 from ..plan.probes import PROBED_BLOCKS, is_wanted
@@ -53,17 +55,21 @@ class _Unexplained(Exception):
         self.fault = fault
 
 
-def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[Run]) -> Verdict:
+def extended(verdict: Verdict, outcome: Outcome, folder: Folder, earlier: Sequence[Run]) -> Verdict:
     """The verdict on a run, with the tables that are due. A launch that fails leaves a note."""
+    trial = outcome.trial
     study, case, first = trial.study, trial.case, trial.study.arms[0]
     done = sum(run.arm == first and run.is_valid for run in earlier)
     if trial.arm != first or not verdict.status.is_valid or done >= PROBED_BLOCKS:
         return verdict
     leads = next(other for other in study.cases if other.conditions == case.conditions)
-    wanted, due = is_wanted(study), {}
+    wanted = is_wanted(study)
+    due: dict[str, Callable[[Study, Case, Path, Path], Tables]] = {}
     doubtful = verdict.checks["world_size"] == NOT_CHECKED and _may_be_copies(study, case)
     if not done and (wanted or doubtful) and case.scaling != Scaling.COPIES:
-        due["The time spent in MPI" if wanted else "The size of MPI's world"] = _profile
+        due["The time spent in MPI" if wanted else "The size of MPI's world"] = partial(
+            _profile, main_loop=outcome.records[0].main_loop
+        )
     if wanted and leads.number == case.number:
         due["The machine's speeds"] = _probe
 
@@ -79,7 +85,7 @@ def extended(verdict: Verdict, trial: Trial, folder: Folder, earlier: Sequence[R
                 return Verdict(Status.INVALID, wrong, {**verdict.checks, "world_size": wrong})
             notes.append(f"{subject} could not be measured: {str(cause).splitlines()[0]}")
         finally:
-            shutil.rmtree(where, ignore_errors=True)
+            owned.remove_tree(where)
     if any("mpi_ranks" in profile.tables for profile in verdict.profiles):  # it has its own
         tables = {name: table for name, table in tables.items() if name not in _BY_SITE}
     profiles = [*verdict.profiles, Profile(None, tables=tables)]
@@ -131,15 +137,12 @@ def _probe(study: Study, case: Case, where: Path, tuning: Path) -> Tables:
     }
 
 
-def _profile(study: Study, case: Case, where: Path, tuning: Path) -> Tables:
-    plain = replace(case, coupling=None)
-    records, (profile,) = _run(
-        Trial.in_block(
-            study, plain, Arm("mpi"), where, tuning, toolset=toolsets.find_tools("mpi", {})
-        )
-    )
+def _profile(study: Study, case: Case, where: Path, tuning: Path, main_loop: int) -> Tables:
+    plain, tools = replace(case, coupling=None), toolsets.find_tools("mpi", {})
+    trial = Trial.in_block(study, plain, Arm("mpi"), where, tuning, toolset=tools)
+    records, (profile,) = _run(replace(trial, main_loop=main_loop))
     # As in a run's own times, the first step is start-up. With no later one, the whole run counts.
-    stepped = max(0, len(records[0].first_loop_s()) - 1)
+    stepped = max(0, len(records[0].main_loop_s()) - 1)
     totals: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0])
     for table in ("mpi_sizes", "mpi_started"):
         sizes = profile.tables.get(table, {})

@@ -2,15 +2,17 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...core import InputError, Params, RunError
-from ...system import stdin
+from ...system import owned, stdin
 from ...system.atomic import write_json
 from ...system.text import some
+from ..judge.printed import has_match
 from ..plan.files.inputs import template
 from ..plan.files.survey import changed_files, files_at, read
 from ..plan.files.view import View
@@ -26,87 +28,108 @@ _NEVER_NS = 10**9
 
 
 @dataclass
-class _Furniture:
-    """By name in the view. `copies` have their first stamps; a filled template has none."""
+class _Staged:
+    """What was put into one run's folder, by name in the view.
+
+    A file whose placeholders were filled has no stamp, and so is kept with the run.
+    """
 
     trial: Trial
-    copies: dict[str, tuple[int, int] | None] = field(default_factory=dict)
-    stand_ins: list[str] = field(default_factory=list)
+    stamps: dict[str, owned.Stamp | None] = field(default_factory=dict)
 
     def place(self, name: str) -> Path:
         return Path(os.path.normpath(self.trial.folder / name))
 
 
 @contextmanager
-def furnished(trials: Sequence[Trial]) -> Iterator[None]:
-    """Trials with no log run in the user's own folder, and need nothing."""
-    placed = [_furnish(trial) for trial in trials if trial.log]
+def staged_inputs(trials: Sequence[Trial]) -> Iterator[None]:
+    """Copy the inputs into each run's folder; afterwards, delete the copies that are unchanged.
+
+    A lone run has no log, and works in the user's own folder.
+    """
+    staged = [_stage(trial) for trial in trials if trial.log]
     view = trials[0].study.view
     before = files_at(view.outside)
     yield
-    used = {name for furniture in placed for name in _clear(furniture)}
-    if placed:
-        _check(placed[0].trial.study, used)
+    used = {name for one in staged for name in _remove_unchanged(one)}
+    if staged:
+        _check(trials[0].study, used)
         _check_outside(view, before)
 
 
-def _furnish(trial: Trial) -> _Furniture:
-    view, furniture = trial.study.view, _Furniture(trial)
+def _stage(trial: Trial) -> _Staged:
+    view, staged = trial.study.view, _Staged(trial)
+    if os.path.lexists(trial.root):
+        raise RunError(
+            f"another run has made {trial.root}, which is the name of a run's own folder. Keep "
+            "the program from writing outside its folder, or rename the profiler or variant."
+        )
     for name in (".", *view.folders):
-        furniture.place(name).mkdir(parents=True, exist_ok=True)
+        owned.make_folder(staged.place(name))
     if trial.stdin:
         trial.stdin.write_bytes(view.piped)
 
     sources = {name: trial.study.home / name for name in view.files} | dict(trial.case.inputs)
     templates = {*trial.case.inputs, *view.listed}
-    # A program may append to the file that a metric reads, and an old figure would then count.
-    files = (fill(pattern.file, trial.case.values) for pattern in trial.study.spec.patterns)
-    results = {os.path.normpath(file) for file in files if file} - {*view.listed}
     for name, source in sources.items():
-        if name in results:
-            continue
-        values = trial.case.values if name in templates else None
-        with suppress(FileNotFoundError):  # it matters only if a run reads it, which _check knows
-            furniture.copies[name] = _copy(source, furniture.place(name), values)
-
+        if name in view.linked_scripts:
+            # A script that resolves its own path must find the files beside its target.
+            staged.place(name).symlink_to(staged.place(view.linked_scripts[name]))
+            staged.stamps[name] = owned.stamp(staged.place(name))
+        elif not _is_old_output(name, source, trial):
+            values = trial.case.values if name in templates else None
+            with suppress(FileNotFoundError):  # `_check` notices if a run reads it
+                staged.stamps[name] = _copy(source, staged.place(name), values)
     for name in view.left_out:
-        if name not in results and not os.path.lexists(link := furniture.place(name)):
+        link = staged.place(name)
+        if not os.path.lexists(link) and not _is_old_output(name, trial.study.home / name, trial):
             link.symlink_to(_NOWHERE)
             os.utime(link, ns=(_NEVER_NS, _NEVER_NS), follow_symlinks=False)
-            furniture.stand_ins.append(name)
-    return furniture
+            staged.stamps[name] = owned.stamp(link)
+    return staged
 
 
-def _copy(source: Path, copy: Path, values: Params | None) -> tuple[int, int] | None:
-    copy.parent.mkdir(parents=True, exist_ok=True)
+def _is_old_output(name: str, source: Path, trial: Trial) -> bool:
+    """Whether a metric or check would read this file, and take an earlier run's line for new.
+
+    A wildcard may match real inputs too, so it withholds only the files that hold such a line.
+    """
+    for pattern in (pattern for pattern in trial.study.spec.patterns if pattern.file):
+        wanted = os.path.normpath(fill(pattern.file, trial.case.values))
+        if name == wanted:
+            return True
+        is_read = Path("/", name).match(f"/{wanted}") and source.is_file()
+        if is_read and os.access(source, os.R_OK) and has_match(pattern, source):
+            return True
+    return False
+
+
+def _copy(source: Path, copy: Path, values: Params | None) -> owned.Stamp | None:
+    owned.make_folder(copy.parent)
     shutil.copy2(source, copy)
-    stamp = _stamp(copy)
-    if values and (text := template(source)) and (filled := fill(text, values)) != text:
+    text = template(source) if values else None
+    filled = fill(text, values) if text and values else text
+    if filled != text:
         copy.chmod(copy.stat().st_mode | 0o200)
-        copy.write_bytes(filled.encode(errors="surrogateescape"))
-        stamp = None
+        copy.write_bytes((filled or "").encode(errors="surrogateescape"))
     os.utime(copy, ns=(_NEVER_NS, copy.stat().st_mtime_ns))
-    return stamp
+    return owned.stamp(copy) if filled == text else None
 
 
-def _stamp(file: Path) -> tuple[int, int] | None:
-    return file.lstat().st_size, file.lstat().st_mtime_ns
-
-
-def _clear(furniture: _Furniture) -> Iterator[str]:
-    """Yields what the run used, and deletes what it left unchanged, which a study would hoard."""
-    for name in (*furniture.copies, *furniture.stand_ins):
-        path = furniture.place(name)
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if path.lstat().st_atime_ns != _NEVER_NS:
-                yield name
-            if path.is_symlink() or _stamp(path) == furniture.copies.get(name):
-                path.unlink()
-    parents = (parent for name in furniture.copies for parent in Path(name).parents)
-    names = {".", *furniture.trial.study.view.folders, *map(str, parents)}
-    for folder in sorted(map(furniture.place, names), reverse=True):
-        with suppress(OSError):  # it stays if anything was written
-            folder.rmdir()
+def _remove_unchanged(staged: _Staged) -> Iterator[str]:
+    """Delete the copies that the run left as they were, and yield the names of those it used."""
+    for name, stamp in staged.stamps.items():
+        path = staged.place(name)
+        if not owned.is_direct(path.parent) or not (now := owned.stamp(path)):
+            continue
+        if path.lstat().st_atime_ns != _NEVER_NS:
+            yield name
+        if now == stamp:
+            owned.remove_file(path)
+    parents = (parent for name in staged.stamps for parent in Path(name).parents)
+    names = {".", *staged.trial.study.view.folders, *map(str, parents)}
+    for folder in sorted(map(staged.place, names), reverse=True):
+        owned.remove_if_empty(folder)
 
 
 def _check(study: Study, used: set[str]) -> None:
@@ -163,8 +186,7 @@ def _remedy(missed: Sequence[str]) -> str:
 
 
 def _keeps_access_times(folder: Path) -> bool:
-    probe = folder / ".probe"
-    probe.unlink(missing_ok=True)
+    probe = folder / f".probe-{uuid.uuid4().hex}"
     probe.symlink_to(_NOWHERE)
     try:
         os.utime(probe, ns=(_NEVER_NS, _NEVER_NS), follow_symlinks=False)

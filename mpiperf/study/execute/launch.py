@@ -2,7 +2,7 @@
 
 import errno
 import os
-import shutil
+import tempfile
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,9 +13,10 @@ from ...core import Cause, Fault, RunError
 from ...launch.jobs import run_together
 from ...rank.record import Record
 from ...rank.spool import Deliveries, prepare
+from ...system import owned
 from ..judge.outcome import Outcome, diagnose
 from ..plan.trial import Trial
-from .inputs import furnished
+from .inputs import staged_inputs
 
 _FULL_BYTES = 1 << 16
 
@@ -33,15 +34,15 @@ def launch(trials: Sequence[Trial]) -> list[Outcome]:
     """Run trials at the same time. One that was ended because another failed has no outcome."""
     before = []
     for trial in trials:
-        shutil.rmtree(trial.spool, ignore_errors=True)
-        for folder in (trial.output, trial.tuning):
-            folder.mkdir(parents=True, exist_ok=True)
+        owned.remove_tree(trial.spool)
+        for folder in (trial.spool, trial.output, trial.tuning):
+            owned.make_folder(folder)
         job = trial.job(f"{trial.study.launcher.version}, {trial.study.launcher.path}")
         prepare(trial.spool, replace(job, token=uuid.uuid4().hex, keeps_cut=not trial.log))
         before.append(snapshot(trial))
 
     ranks, timeout_s = trials[0].case.layout.ranks, trials[0].study.spec.timeout
-    with furnished(trials):
+    with staged_inputs(trials):
         statuses = run_together([trial.launch for trial in trials], ranks, timeout_s)
     return [
         gather(trial, status, files)
@@ -52,6 +53,8 @@ def launch(trials: Sequence[Trial]) -> list[Outcome]:
 
 def snapshot(trial: Trial) -> set[tuple[Path, int]]:
     """The files of a trial's folder, with their ages. Of the user's own folder, only the top."""
+    if trial.log and not owned.is_direct(trial.folder):
+        return set()
     paths = trial.folder.rglob("*") if trial.log else trial.folder.glob("*")
     found = set()
     for path in (*paths, *trial.output.rglob("*")):
@@ -62,6 +65,7 @@ def snapshot(trial: Trial) -> set[tuple[Path, int]]:
 
 
 def gather(trial: Trial, status: int, before: set[tuple[Path, int]]) -> Outcome:
+    owned.require_direct(trial.spool)
     left = Deliveries(trial.spool)
     if fault := diagnose(trial, status, left):
         # A full disk is no fault of the arm's, and must not be recorded as one.
@@ -78,7 +82,7 @@ def gather(trial: Trial, status: int, before: set[tuple[Path, int]]) -> Outcome:
 def _is_full(spool: Path) -> bool:
     """Only writing shows a quota."""
     try:
-        with (spool / "room").open("wb") as file:
+        with tempfile.TemporaryFile(dir=spool) as file:
             file.write(os.urandom(_FULL_BYTES))
             file.flush()
             os.fsync(file.fileno())

@@ -5,7 +5,6 @@ and count the MPI calls that a tool must see.
 """
 
 import math
-import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
@@ -13,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ...core import Case, Cause, InputError, Kind, Run
 from ...profilers.toolset import Toolset
+from ...system import owned
 from ...system.atomic import write_json
 from ..judge.outcome import Outcome
 from ..judge.output import read_output, require_metrics
@@ -75,23 +75,24 @@ def fly(study: Study, case: Case, folder: Folder, earlier: Sequence[Run] = ()) -
     if study.compares:
         unmarked = not pilot.steps and not any(record.regions() for record in outcome.records)
         pilot = scout(study, pilot.applied_to(case), pilot, unmarked, block, folder.tuning)
-    shutil.rmtree(block)
+    owned.remove_tree(block)
     keep(folder, case, pilot)
     return pilot
 
 
 def keep(folder: Folder, case: Case, pilot: Pilot) -> None:
+    owned.make_folder(folder.case(case))
     write_json(folder.case(case) / "pilot.json", asdict(pilot))
 
 
 def _measure(study: Study, case: Case, outcome: Outcome) -> Pilot:
     first = outcome.records[0]
-    times_s = first.first_loop_s()
+    times_s = first.main_loop_s()
     if not len(times_s):
         return Pilot()
     step_s = usual_step_s(times_s)
     exclusive = first.gpu.why_exclusive(len(study.arms)) if first.gpu else ""
-    pilot = Pilot(len(times_s), step_s, exclusive=exclusive)
+    pilot = Pilot(len(times_s), step_s, exclusive=exclusive, main_loop=first.main_loop)
     if case.program.kind != Kind.APP:
         return pilot
     spec = study.spec

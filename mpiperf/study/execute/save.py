@@ -1,15 +1,15 @@
 """Put a judged outcome into its HDF5 file."""
 
-import shutil
+import os
 import uuid
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from ...core import Binding, Run, Status
 from ...store.write import write_run
+from ...system import owned
 from ..judge.outcome import Outcome
 from ..judge.validity import Verdict
 from ..plan.trial import Trial
@@ -17,22 +17,34 @@ from . import provenance
 
 
 def save(path: Path, run: Run, outcome: Outcome, verdict: Verdict) -> None:
-    write_run(path, run, outcome.records, verdict.profiles)
+    """Write the file of a study's run, and tidy its folder."""
     trial = outcome.trial
-    shutil.rmtree(trial.spool, ignore_errors=True)
-    if trial.log and trial.log.exists() and not trial.log.stat().st_size:
-        trial.log.unlink()
-    for folder in (trial.output, trial.output.parent) if trial.log else (trial.output,):
-        with suppress(OSError):  # it stays if anything was written
-            folder.rmdir()
+    owned.require_direct(path.parent)
+    write_run(path, run, outcome.records, verdict.profiles)
+    owned.remove_tree(trial.spool)
+    if trial.log and (log := owned.stamp(trial.log)) and not log.size:
+        owned.remove_file(trial.log)
+    owned.remove_if_empty(trial.output)
+    if trial.output.exists():
+        trial.output.rename(_place_for_profile(trial))
+    owned.remove_if_empty(trial.root)
+
+
+def _place_for_profile(trial: Trial) -> Path:
+    """ARM/profile, unless the program has taken that name or replaced ARM/."""
+    usual = trial.root / "profile"
+    if owned.is_direct(trial.root) and not os.path.lexists(usual) and not trial.root.is_file():
+        trial.root.mkdir(exist_ok=True)
+        return usual
+    return trial.root.with_name(f"{trial.root.name}.output")
 
 
 def discard(trial: Trial) -> None:
     """Delete what a run left that was ended for another's fault, and so has no file."""
-    for folder in (trial.output.parent, trial.spool):
-        shutil.rmtree(folder, ignore_errors=True)
+    for folder in (trial.root, trial.output, trial.spool):
+        owned.remove_tree(folder)
     if trial.log:
-        trial.log.unlink(missing_ok=True)
+        owned.remove_file(trial.log)
 
 
 def lone_run(outcome: Outcome, verdict: Verdict) -> Run:

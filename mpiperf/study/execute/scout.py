@@ -60,7 +60,7 @@ def scout(
             counted = launched("counts", case, counting, Aids())
         if (verdict := judge(counted)).status == Status.OK:
             pilot = replace(pilot, mpi_calls=dict(counts.totals(verdict.profiles[0])))
-            times_s = counted.records[0].first_loop_s()
+            times_s = counted.records[0].main_loop_s()
         elif counted.records and not any(one.watched.world_size for one in counted.records):
             pilot = replace(pilot, no_aid="the program was not seen to start MPI")
     elif aids.records:

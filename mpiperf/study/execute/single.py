@@ -1,26 +1,27 @@
 """One run in the current folder: launched by us, or already under the user's launcher."""
 
+import glob
+import math
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ...core import Arm, Cause, Fault, InputError, RunError, mismatch
+from ...core import Arm, Cause, InputError, RunError, mismatch
 from ...launch.jobs import end_leftovers
 from ...profilers.toolset import find_tools
 from ...rank.job import announced_launch
-from ...rank.spool import Deliveries, Flag, flags, prepare, raise_flag
-from ...rank.supervisor.hang import OUTSIDE_LOOP_S
+from ...rank.spool import Deliveries, Flag, flags, is_spool, prepare, raise_flag
 from ...rank.supervisor.supervise import supervise
-from ...system import processes
+from ...system import owned, processes
 from ...system.atomic import drafts
-from ..judge.outcome import Outcome, diagnose
+from ..judge.outcome import Outcome, diagnose, failure
 from ..plan.probes import default_tools
 from ..plan.study import Study
 from ..plan.trial import Trial
+from .destination import Destination
 from .launch import gather, launch, snapshot
 from .lock import locked
 
@@ -29,69 +30,58 @@ _FOR_REFUSAL_S = 3.0
 _FOR_RANK_0_S = 120.0  # to start, after another rank has
 
 
-def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | None) -> bool:
-    """`rank` is this process's, if a launcher started it. Returns whether it wrote the file."""
-    if not rank:  # no other rank needs HDF5; and once a signal has come, there is no time for it
-        from ..judge.validity import judge
-        from .cut import keep_cut
-        from .save import lone_run, save
+def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | None) -> Path | None:
+    """Run the study's only case, and return the file that was written.
 
-    path = path.absolute()
+    rank: this process's, if a launcher started it. Only rank 0 writes a file.
+    """
+    if not rank:  # no other rank needs HDF5; and once a signal has come, there is no time for it
+        from . import lone
+
+    path = path.absolute().parent.resolve() / path.name
     if path.is_dir() or path.suffix == ".output" or not os.access(f"{path.parent}/", os.W_OK):
         raise InputError(f"cannot write {path}: give -o a NAME.h5 in a writable folder.")
     # The ranks of a second launch with this -o must never meet this one's spool.
-    hidden, output = path.with_name(f".{path.name}.spool"), path.with_suffix(".output")
+    hidden = path.with_name(f".{path.name}.spool")
     spool = hidden.with_name(f"{hidden.name}-{'own' if rank is None else announced_launch()}")
     if profiler:
         arm, toolset = Arm(profiler), find_tools(profiler, study.spec.tool_tables)
-    else:  # what was not asked for leaves no folder behind
-        (arm, toolset), output = default_tools(study), spool / "profile"
-    trial = Trial(study, study.cases[0], arm, toolset, Path.cwd(), output, spool, spool / "tuning")
+    else:
+        arm, toolset = default_tools(study)
+    output, tuning = spool / "profile", spool / "tuning"
+    trial = Trial(study, study.cases[0], arm, toolset, Path.cwd(), output, spool, tuning)
     if reason := trial.why_unavailable():
         raise InputError(f"the profiler {trial.arm.name} is unavailable: {reason}.")
-
-    if not force and path.exists():
-        raise _exists(path)
+    if rank:
+        _join(trial, rank)
+        return None
 
     with ExitStack() as claim:
         try:
-            if not rank:
-                claim.enter_context(_claiming(trial, path, hidden, force))
+            destination = Destination.claim(path, force, needs_output=bool(profiler))
+            claim.enter_context(_claiming(trial, path, hidden))
         except InputError:
             if rank == 0:
                 _turn_others_away(spool)
             raise
+        # The files of a profiler that was not asked for are not kept.
+        keeper = lone.Keeper(trial, destination, keeps_output=bool(profiler))
         try:
             outcome = launch([trial])[0] if rank is None else _join(trial, rank)
-        except SystemExit:  # as the command line meets SIGTERM
-            if not rank:
-                keep_cut(trial, path)
+        except (SystemExit, KeyboardInterrupt):  # as the command line meets SIGTERM and Ctrl-C
+            keeper.after_signal()
             raise
-        if outcome is None:
-            return False
+        assert outcome
         with processes.uninterrupted():
-            verdict = judge(outcome)
-            if not verdict.status.is_valid:
-                raise _failure(verdict.fault, verdict.reason)
-            save(path, lone_run(outcome, verdict), outcome, verdict)
-    return True
+            return keeper.after_exit(outcome)
 
 
 @contextmanager
-def _claiming(trial: Trial, path: Path, hidden: Path, force: bool) -> Iterator[None]:
+def _claiming(trial: Trial, path: Path, hidden: Path) -> Iterator[None]:
     """Keep a second run out, clear up after one that was killed, and leave no spool."""
-
-    def clear() -> None:
-        for spool in path.parent.iterdir():
-            if spool.name.startswith(f"{hidden.name}-"):
-                end_leftovers(spool)
-                shutil.rmtree(spool, ignore_errors=True)
-        for draft in drafts(path):
-            draft.unlink(missing_ok=True)
-
-    hidden.mkdir(exist_ok=True)
+    owned.make_folder(hidden)
     with ExitStack() as cleanup:
-        cleanup.callback(_remove_if_empty, hidden)
+        cleanup.callback(owned.remove_if_empty, hidden)
         try:
             cleanup.enter_context(locked(hidden))
         except (InputError, FileNotFoundError):
@@ -99,40 +89,16 @@ def _claiming(trial: Trial, path: Path, hidden: Path, force: bool) -> Iterator[N
                 f"another mpiperf is writing {path}: give -o another name. If that one was killed "
                 "on another host, try again in a minute."
             ) from None
-        clear()
-        cleanup.callback(shutil.rmtree, trial.spool, ignore_errors=True)
-        cleanup.enter_context(_replacing(path, hidden / "replaced", force))
+        for spool in path.parent.glob(f"{glob.escape(hidden.name)}-*"):
+            if is_spool(spool):
+                end_leftovers(spool)
+                owned.remove_tree(spool)
+        for draft in drafts(path):
+            owned.remove_file(draft)
+        if os.path.lexists(trial.spool):
+            raise InputError(f"{trial.spool} is in the way, and is not mpiperf's: move it away.")
+        cleanup.callback(owned.remove_tree, trial.spool)
         yield
-
-
-@contextmanager
-def _replacing(path: Path, old: Path, force: bool) -> Iterator[None]:
-    """Old output stays with its old file until a new run is saved."""
-    output = path.with_suffix(".output")
-
-    def settle() -> None:
-        if old.exists() and path.exists() and path.stat().st_mtime_ns > old.stat().st_ctime_ns:
-            shutil.rmtree(old)
-        elif old.exists():
-            shutil.rmtree(output, ignore_errors=True)
-            old.rename(output)
-        _remove_if_empty(output)
-
-    settle()  # a run that was killed could not
-    has_output = any(output.glob("*"))
-    if not force and (path.exists() or has_output):
-        raise _exists(path if path.exists() else output)
-    if has_output:
-        output.rename(old)
-    try:
-        yield
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        settle()
-
-
-def _exists(path: Path) -> InputError:
-    return InputError(f"{path} exists: give -o another name, or replace it with --force.")
 
 
 def _turn_others_away(spool: Path) -> None:
@@ -141,7 +107,7 @@ def _turn_others_away(spool: Path) -> None:
         spool.mkdir()
         raise_flag(spool, Flag.FAILED)
         time.sleep(_FOR_REFUSAL_S)
-        shutil.rmtree(spool)
+        owned.remove_tree(spool)
 
 
 def _await_rank_0(spool: Path, rank: int, limit_s: float) -> None:
@@ -155,16 +121,6 @@ def _await_rank_0(spool: Path, rank: int, limit_s: float) -> None:
         raise RunError(f"rank {rank} saw no sign of rank 0: all nodes must share {spool.parent}.")
 
 
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
-
-
-def _failure(fault: Fault | None, reason: str) -> Exception:
-    """Some bad input shows only in a rank, such as device = gpu on a node without one."""
-    return InputError(reason) if fault and fault.is_bad_input else RunError(reason)
-
-
 def _join(trial: Trial, rank: int) -> Outcome | None:
     """Supervise this rank. Rank 0 then waits for the others' records, and alone has an outcome."""
     by_open_mpi = "OMPI_COMM_WORLD_RANK" in os.environ
@@ -174,7 +130,7 @@ def _join(trial: Trial, rank: int) -> Outcome | None:
     job, spool, before = replace(job, keeps_cut=True), trial.spool, set()
     if not rank:
         for folder in (trial.output, trial.tuning):
-            folder.mkdir(parents=True, exist_ok=True)
+            owned.make_folder(folder)
         before = snapshot(trial)
         prepare(spool, job)
     else:
@@ -183,13 +139,19 @@ def _join(trial: Trial, rank: int) -> Outcome | None:
     fault = supervise(spool, job, rank, trial.command.argv, trial.command.env)
     if fault and fault.kind != Cause.CUT:
         fault = diagnose(trial, 1, Deliveries(spool)) or fault
-        raise _failure(fault, str(fault))
+        if rank:
+            # At our exit the launcher would kill rank 0, which may have a finished run to save.
+            if fault.kind == Cause.EXITED:
+                _wait(lambda: not spool.exists(), _FOR_REFUSAL_S)
+            raise failure(fault, str(fault))
+        return Outcome(trial, fault=fault)
     if rank and fault:
         # At our exit the launcher would kill rank 0, which is saving the steps so far.
         _wait(lambda: not spool.exists(), _FOR_CUT_S)
     elif not rank:
         left = Deliveries(spool)
-        limit_s = _FOR_CUT_S / 2 if fault else job.timeout_s or OUTSIDE_LOOP_S
+        # The other ranks may work for any time after this one. Their supervisors notice a hang.
+        limit_s = _FOR_CUT_S / 2 if fault else math.inf
         _wait(lambda: left.refresh() == job.ranks or _has_failed(left), limit_s)
     if fault:
         raise KeyboardInterrupt if fault.details == "SIGINT" else SystemExit(143)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...core import Binding, Cause, Fault, mismatch
+from ...core import Binding, Cause, Fault, InputError, RunError, mismatch
 from ...launch.jobs import DESERTED, STALLED
 from ...rank.link import Part
 from ...rank.record import Record
@@ -73,14 +73,14 @@ def _reported(trial: Trial, left: Deliveries) -> Fault | None:
 
 
 def _stacks(left: Deliveries) -> tuple[str, ...]:
-    """Where hung Python ranks were, a line for each place."""
+    """Where hung ranks were, a line for each place: in Python code, or else in an MPI call."""
     places: dict[str, list[str]] = {}
     for rank in sorted(left.by_rank):
         stack = left.read(rank, Part.STACK).decode(errors="replace")
         frames = [line.strip() for line in stack.splitlines() if "File" in line]
         own = [frame for frame in frames if "/mpiperf/rank/" not in frame and "runpy" not in frame]
-        if own:
-            places.setdefault(" < ".join(own[:_STACK_FRAMES]), []).append(str(rank))
+        if place := " < ".join(own[:_STACK_FRAMES]) or left.read(rank, Part.CALL).decode():
+            places.setdefault(place, []).append(str(rank))
     return tuple(f"rank {', '.join(ranks[:8])}: {place}" for place, ranks in places.items())
 
 
@@ -94,3 +94,11 @@ def _log_tail(log: Path | None) -> tuple[str, ...]:
     banner = next((i for i, line in enumerate(lines) if line.startswith(("-" * 70, "=" * 70))), 0)
     telling = [line for line in (lines[:banner] or lines) if line.strip("-= ")]
     return tuple(telling[-_LOG_LINES:])
+
+
+def failure(fault: Fault | None, reason: str) -> Exception:
+    """The error for a lone run that gave no sample.
+
+    Some bad input shows only in a rank, such as device = gpu on a node without one.
+    """
+    return InputError(reason) if fault and fault.is_bad_input else RunError(reason)

@@ -50,7 +50,7 @@ def search(pattern: Pattern, files: Sequence[Path], place: str) -> Found:
         if pattern.take == Take.FIRST:
             break
         if pattern.take != Take.LAST:
-            if math.isnan(value := number(last[1] or "")):
+            if math.isnan(value := number(last[1] or "")) or _splits_a_number(last):
                 break
             count, total = count + 1, total + value
             least, most = min(least, value), max(most, value)
@@ -66,8 +66,40 @@ def search(pattern: Pattern, files: Sequence[Path], place: str) -> Found:
             problem=f"'{pattern.pattern}' takes {taken!r}, which is no number, from this line "
             f"of {place}:\n{_quoted(last.string)}"
         )
+    if _splits_a_number(last):
+        return Found(
+            problem=f"'{pattern.pattern}' takes {last[1]!r}, which begins or ends inside a number, "
+            f"from this line of {place}:\n{_quoted(last.string)}\n"
+            "Take the whole number, as (\\S+) does."
+        )
     of_all = {Take.MIN: least, Take.MAX: most, Take.SUM: total, Take.MEAN: total / max(count, 1)}
     return Found(of_all.get(pattern.take, value))
+
+
+def has_match(pattern: Pattern, file: Path) -> bool:
+    return any(map(re.compile(pattern.pattern).search, _lines([file])))
+
+
+def _splits_a_number(match: re.Match[str]) -> bool:
+    """Whether the group is only a part of a number, such as 1.02 of 1.02e+00, or 2 of 2,10."""
+    taken = match[1].strip()
+    start = match.start(1) + match[1].index(taken)
+    before, after = match.string[:start][-8:], match.string[start + len(taken) :][:8]
+    if re.match(r"\d|\.\d|[EeDdQq][-+]?\d", after) and taken[-1] not in ",;":
+        return True
+    if re.search(r"(\d|\d\.|\d\.?[EeDdQq][-+]?|(?<![\w.])\.)$", before) and taken[0] not in "-+":
+        return True
+    # These may also separate two numbers. A pattern that spells the mark out says that they do.
+    source, is_whole = match.re.pattern, taken.isdigit()
+    marks = {
+        ",(": is_whole and re.search(r"\d,$", before),
+        "),": is_whole and re.match(r",\d", after),
+        ":(": re.search(r"(?<![\w.])\d+:$", before) and re.match(r"\d\d(\.|$)", taken),
+        "):": is_whole and re.match(r":\d\d", after),
+        "-(": re.search(r"(?<![\w-])-$", before),
+        ")-": "." in taken and re.match(r"[-+]\d{3}(?![\d.])", after),  # Fortran's 1.5-103
+    }
+    return any(found and spelt not in source for spelt, found in marks.items())
 
 
 def _lines(files: Sequence[Path]) -> Iterator[str]:

@@ -99,8 +99,13 @@ def judge(
     asides, notes = notes, notes + _notes(outcome)
     if trial.study.spec.variant and answer not in (PASSED, NOT_CHECKED):
         notes.append(f"Variant {trial.arm.name} differs: {answer}.")
-    if wrong := [result for result in checks.values() if result not in (PASSED, NOT_CHECKED)]:
-        return Verdict(Status.INVALID, "; ".join(wrong), checks, notes)
+    wrong = {name: result for name, result in checks.items() if result not in (PASSED, NOT_CHECKED)}
+    # A study's run stands for its layout. A lone run is still a true profile of what did run.
+    if not trial.log and (misplaced := wrong.pop("placement", "")):
+        notes.append(f"The ranks were not placed or bound as asked: {misplaced}.")
+    if wrong:
+        reason = "; ".join(wrong.values())
+        return Verdict(Status.INVALID, reason, checks, notes, profiles, asides=asides)
     if switching:  # the tool saw only half of the run
         profiles = [Profile(None, tables={SWITCH_TABLE: switched.slots})]
     status = Status.UNVERIFIED if unverified else Status.OK
@@ -209,5 +214,5 @@ def _notes(outcome: Outcome) -> list[str]:
         )
     notes += remarks(records)
     if len(steps := outcome.records[0].steps()) and steps["loop"].max():
-        notes.append("The program has several step loops. Step times are those of the first.")
+        notes.append("The program has several step loops. Step times are those of the longest.")
     return notes

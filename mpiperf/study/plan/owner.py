@@ -31,6 +31,7 @@ def check_owner(path: Path, study: Study) -> Row | None:
     new = {**now["spec"], "program or inputs": now["files"], "MPI": now["mpi"]}
     if not study.allocation.assumed:  # only the job will know its nodes
         old["layouts"], new["layouts"] = stored.get("layouts"), now.get("layouts")
+        old["libraries"], new["libraries"] = stored.get("libraries", []), now["libraries"]
     # The order of [params] numbers the cases, so it is compared too.
     changed = [key for key in {**old, **new} if repr(old.get(key)) != repr(new.get(key))]
     if changed:

@@ -31,6 +31,7 @@ class Pilot:
     no_aid: str = ""
     admitted: int | None = None
     finer_loop: Loop | None = None
+    main_loop: int = 0  # of the marked loops, the one that takes the time
 
     def loop(self, arm: Arm) -> Loop | None:
         return self.loops.get(arm.name) or self.loops.get(BASELINE.name)

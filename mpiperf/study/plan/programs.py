@@ -1,5 +1,6 @@
 """The program under study: an app, a Python script or an executable."""
 
+import os
 import re
 import shutil
 import sys
@@ -8,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ... import apps
-from ...core import InputError, Kind, Mpi, Params, Program, unknown
+from ...core import InputError, Kind, Lookup, Mpi, Params, Program, unknown
 from ...launch import library
 from ...profilers.interface import Command
 from .placeholders import fill
@@ -42,7 +43,7 @@ def find_app(name: str, home: Path) -> Program:
         return Program(name, Kind.APP, installed[name], python=_PYTHON)
 
     file, _, attribute = name.rpartition(":")
-    reference = f"{(home / file).resolve()}:{attribute}" if file.endswith(".py") else name
+    reference = f"{os.path.normpath(home / file)}:{attribute}" if file.endswith(".py") else name
     try:
         found = apps.resolve(reference)
     except Exception as error:  # the user's own module may raise anything
@@ -56,7 +57,7 @@ def find_app(name: str, home: Path) -> Program:
         )
     if not isinstance(found, apps.App):
         raise InputError(f"{name!r} is a {type(found).__name__}, not an mpiperf.App.")
-    return Program(Path(name).name, Kind.APP, reference, python=_PYTHON)
+    return Program(Path(name).name, Kind.APP, reference, python=_PYTHON, lookup=_lookup(file))
 
 
 def find_command(words: Sequence[str], home: Path, values: Params) -> Program:
@@ -66,7 +67,8 @@ def find_command(words: Sequence[str], home: Path, values: Params) -> Program:
     if first.endswith(".py"):
         if not (home / first).is_file():
             raise InputError(f"the script {first} does not exist in {home}.")
-        return Program(name, Kind.SCRIPT, str((home / first).absolute()), tuple(arguments), _PYTHON)
+        script = str((home / first).absolute())
+        return Program(name, Kind.SCRIPT, script, tuple(arguments), _PYTHON, _lookup(first))
 
     # `python script.py` means this Python, whose mpi4py and mpiperf the ranks need.
     if _is_this_python(first, home):
@@ -89,7 +91,12 @@ def find_command(words: Sequence[str], home: Path, values: Params) -> Program:
         raise InputError(f"the program {first} does not exist in {home}.")
     if path is None:
         raise InputError(f"{unknown('app or command', first, apps.installed())} Or give a path.")
-    return Program(name, Kind.EXECUTABLE, str(Path(path).absolute()), tuple(arguments))
+    lookup = _lookup(first) if "/" in first else Lookup.INSTALLED
+    return Program(name, Kind.EXECUTABLE, str(Path(path).absolute()), tuple(arguments), (), lookup)
+
+
+def _lookup(path: str) -> Lookup:
+    return Lookup.ABSOLUTE if path.startswith("/") else Lookup.RELATIVE
 
 
 def _refuse_command_lines(words: Sequence[str]) -> None:

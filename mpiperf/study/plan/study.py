@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ...core import BASELINE, Arm, Case, InputError, Method, Mpi, Program, Row
+from ...core import BASELINE, Arm, Case, InputError, Kind, Method, Mpi, Program, Row
 from ...launch.allocation import Allocation
 from ...launch.launchers import Launcher, find_launcher
 from ...profilers.toolset import Toolset
+from ...system.libraries import needed_by
 from .files.view import View
 from .programs import find_command, linked_mpi
 from .spec import Spec
 
+_SYSTEM_LIBRARIES = ("/lib", "/usr/lib")
 # These judge runs and change none, so a study may be resumed with others.
 _CHANGEABLE = {"timeout", "fail_above", "require_below", "metric", "check", "decide_by"}
 # These say only how long it goes on, so a finished study may be given more.
@@ -58,7 +60,7 @@ class Study:
     def launcher(self) -> Launcher:
         found = find_launcher(self.mpi, self.spec.launcher, self.allocation)
         # A Python rank checks its world's size. An executable would run as copies of rank 0.
-        for program in {program for case in self.cases for program in self._programs(case)}:
+        for program in {program for case in self.cases for program in self.programs(case)}:
             if (linked := linked_mpi(program)) and found.family not in ("", linked.family):
                 raise InputError(
                     f"the launcher ({found.version}, {found.path}) does not match the MPI library "
@@ -73,14 +75,13 @@ class Study:
             return case.program
         return find_command(toolset.command, self.home, case.values)
 
-    def _programs(self, case: Case) -> set[Program]:
+    def programs(self, case: Case) -> set[Program]:
         toolsets = self.toolsets.values()
         return {self.program_under(tools, one) for tools in toolsets for one in case.variants}
 
     def files(self, case: Case) -> set[Path]:
         """A case's programs and inputs."""
-        programs = (program.path.partition(".py:") for program in self._programs(case))
-        found = {Path(stem + suffix[:-1]) for stem, suffix, _ in programs if stem[0] == "/"}
+        found = {program.file for program in self.programs(case) if program.file}
         return found | {file for one in case.variants for file in one.inputs.values()}
 
     @cached_property
@@ -91,11 +92,26 @@ class Study:
             "spec": fixed_keys(self.spec.model_dump(exclude_defaults=True)),
             "files": sorted(f"{file.name} {_sha256(file)}" for file in files),
             "mpi": self.mpi.version,
+            "libraries": self._library_stamps(),
             # The same spec gives other layouts on other nodes, or on one host.
             "layouts": {str(case.number): case.layout.stored() for case in self.cases},
             # To name those that have not run.
             "params": {str(case.number): dict(case.params) for case in self.cases},
         }
+
+    def _library_stamps(self) -> list[str]:
+        """The size and date of each library that an executable loads, apart from the system's.
+
+        The system's are installed on each node separately, and so differ in date between nodes.
+        """
+        programs = {program for case in self.cases for program in self.programs(case)}
+        executables = {program.path for program in programs if program.kind == Kind.EXECUTABLE}
+        loaded = {file for path in executables for file in needed_by(path).files.values() if file}
+        return sorted(
+            f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}"
+            for file in loaded
+            if not str(file).startswith(_SYSTEM_LIBRARIES)
+        )
 
     @cached_property
     def seed(self) -> int:

@@ -20,7 +20,11 @@ from .study import Study
 
 @dataclass(frozen=True)
 class Trial:
-    """folder: where the program runs. output: where the tool writes. tuning: see `Context`."""
+    """folder: where the program runs. tuning: see `Context`.
+
+    output: where the tool writes. It lies outside `folder`, which the program may empty or relink.
+    main_loop: which of the program's marked loops takes the time, if that is known.
+    """
 
     study: Study
     case: Case
@@ -32,6 +36,7 @@ class Trial:
     tuning: Path
     log: Path | None = None
     turns: Turns | None = None
+    main_loop: int = 0
 
     @classmethod
     def in_block(
@@ -49,7 +54,7 @@ class Trial:
         case = case if toolset else case.rivals.get(arm.name, case)
         folder, toolset = block / arm.name / study.view.within, toolset or study.toolsets[arm]
         toolset = replace(toolset, aids=aids) if aids else toolset
-        output = block / arm.name / "profile"
+        output = block / f".{arm.name}.profile"
         spool, log = block / f".{arm.name}.spool", block / f"{arm.name}.log"
         return cls(study, case, arm, toolset, folder, output, spool, tuning, log, turns)
 
@@ -61,7 +66,20 @@ class Trial:
 
     @cached_property
     def program(self) -> Program:
-        return self.study.program_under(self.toolset, self.case)
+        """The program; for a script, the run's own copy of it."""
+        program, home = self.study.program_under(self.toolset, self.case), self.study.home
+        if not program.file:
+            return program
+        name = os.path.relpath(program.file, home)
+        if name not in self.study.view.scripts:
+            return program
+        attribute = f":{program.path.rpartition(':')[2]}" if program.kind == Kind.APP else ""
+        return replace(program, path=os.path.normpath(self.folder / name) + attribute)
+
+    @property
+    def root(self) -> Path:
+        """In a study, the top of all that the run may write: ARM/ in its block."""
+        return self.spool.with_name(self.arm.name)
 
     @property
     def stdin(self) -> Path | None:
@@ -77,12 +95,9 @@ class Trial:
         wrapped = self.toolset.wrap(plain, self.study.mpi, self.output)
 
         env = dict.fromkeys(THREAD_POOLS, str(self.case.layout.threads))
-        # With mpi4py's default of MPI_THREAD_MULTIPLE, mpiP can crash and FPMPI misreports.
-        if "MPI4PY_RC_THREAD_LEVEL" not in os.environ:
-            hybrid = self.case.layout.threads > 1
-            env["MPI4PY_RC_THREADS"] = os.environ.get("MPI4PY_RC_THREADS", str(int(hybrid)))
-            if hybrid:  # MPI_THREAD_SINGLE would promise that no other thread exists
-                env["MPI4PY_RC_THREAD_LEVEL"] = "funneled"
+        env |= self._thread_level()
+        if self.main_loop:
+            env["MPIPERF_MAIN_LOOP"] = str(self.main_loop)
         env |= self.case.env
         env |= {name: fill(value, values) for name, value in wrapped.env.items()}
         preloaded = self.case.env.get("LD_PRELOAD", os.environ.get("LD_PRELOAD"))
@@ -91,6 +106,22 @@ class Trial:
         return replace(
             wrapped, env=env, prefix=tuple(fill(word, values) for word in wrapped.prefix)
         )
+
+    def _thread_level(self) -> dict[str, str]:
+        """The variables that lower mpi4py's default of MPI_THREAD_MULTIPLE, where that is needed.
+
+        If one tool needs it, all arms get it, so that they differ only in their tools. An app
+        calls MPI from its main thread alone.
+        """
+        toolsets = (self.toolset, *self.study.toolsets.values())
+        allowed = all(tool.thread_multiple for toolset in toolsets for tool in toolset.tools)
+        if (allowed and self.program.kind != Kind.APP) or "MPI4PY_RC_THREAD_LEVEL" in os.environ:
+            return {}
+        is_hybrid = self.case.layout.threads > 1
+        env = {"MPI4PY_RC_THREADS": os.environ.get("MPI4PY_RC_THREADS", str(int(is_hybrid)))}
+        if is_hybrid:  # MPI_THREAD_SINGLE would promise that no other thread exists
+            env["MPI4PY_RC_THREAD_LEVEL"] = "funneled"
+        return env
 
     def job(self, launcher: str) -> Job:
         return Job(

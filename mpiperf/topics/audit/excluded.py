@@ -7,6 +7,7 @@ from ...report import words
 from ...report.document import Section, Table
 from ...report.topics import Topic
 from ...store.results import Results
+from ...system.text import gist
 
 _COLUMNS = ("path", "case", "block", "profiler", "status", "reason")
 _HEADINGS = {"case": "case no.", "block": "block no."}
@@ -35,8 +36,16 @@ def of(every: Sequence[Run], skipped: Sequence[tuple[str, str]]) -> Section | No
         for run in runs
     ]
     # A profiler that is not installed was never launched, and its own section says so.
-    lost = sum(not run.is_valid and run.status != Status.UNAVAILABLE for run in every)
-    warnings = [f"{lost:,} of {words.many(len(every), 'run')} gave no usable time."] if lost else []
+    lost = [run for run in every if not run.is_valid and run.status != Status.UNAVAILABLE]
+    warnings = []
+    if len(every) == len(lost) == 1 and lost[0].has_measurements:
+        state = "was cut short" if lost[0].status == Status.CUT else f"is {lost[0].status}"
+        warnings.append(
+            f"This run {state} ({gist(lost[0].reason)}). These figures are of what it did, and it "
+            "is no sample of the program's time."
+        )
+    elif lost:
+        warnings.append(f"{len(lost):,} of {words.many(len(every), 'run')} gave no usable time.")
     warnings += [f"{words.many(len(files), 'file')} could not be read."] if files else []
     return Section(
         "What was left out, and why",

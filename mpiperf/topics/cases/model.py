@@ -66,7 +66,7 @@ def _time(case: CaseRuns) -> CaseTime:
     # steps, those are stretches of unlike work between seams.
     has_steps = any(run.steps for run in case.timed)
     stepped = [run for run in valid if run.arm == arm and run.steps and has_steps]
-    step = geometric_interval(list(map(STEP.of, stepped)))
+    step = geometric_interval([run.step_s for run in stepped])
     mean_step = geometric_interval([MEAN_STEP.of(run) for run in case.timed if run.steps])
     wall = geometric_interval([WALL.of(run) for run in case.timed])
     return CaseTime(case, status, reason, len(stepped or case.timed), arm, step, wall, mean_step)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ...core import Row, Run
+from ...core import Row, Run, warnings_of
 from ...report import words
 from ...report.document import Section, Table
 from ...report.topics import Topic, is_benchmark
@@ -17,7 +17,8 @@ _UNEVEN = 0.05  # a mean this far from the median is worth stating beside it
 def build(results: Results) -> Section:
     times = results.once(case_times)
     labels = words.problem_labels(time.of for time in times)
-    data: Row = {"cases": [time.row() for time in times]}
+    data: Row = {"cases": results.with_warnings(table(results)).to_dict("records")}
+    data["warnings"] = warnings_of(results.all)
     if len(times) == 1:
         labels = [_as_asked(times[0].of.first)]
     numbered = any(time.of.case.number for time in times)
@@ -28,14 +29,15 @@ def build(results: Results) -> Section:
         row, last = times[0].row(), times[0].of.timed[-1]
         data |= {key: row[key] for key in ("target", "params", "ranks", "nodes", "wall_s")}
         data |= {"checks": last.checks, "choices": last.choices}
-        data |= {"step_s": row["step_s"]} if math.isfinite(row["step_s"]) else {}
+        data |= {key: row[key] for key in ("step_s", "mean_step_s") if math.isfinite(row[key])}
         data |= {"results": last.results} if last.results else {}
         if not is_benchmark(last.tables):
             findings.append(_finding(times[0]))
         answers = [{"result": name, "value": f"{v:.12g}"} for name, v in last.results.items()]
         tables.append(Table("What the program computed", answers))
     elif not any(time.of.timed for time in times):
-        findings.append(f"No run gave a time ({times[0].status}): {gist(times[0].reason)}.")
+        if not any(run.has_measurements for run in results.all):
+            findings.append(f"No run gave a time ({times[0].status}): {gist(times[0].reason)}.")
     elif len(times) > 1 and not any(is_benchmark(time.of.first.tables) for time in times):
         findings.append(_range(times))
 
@@ -47,7 +49,7 @@ def build(results: Results) -> Section:
     if any(len(time.of.timed) > 1 for time in times):
         notes.append("Times are geometric means over the runs.")
     if len(times) > 1 and any(map(_is_uneven, times)):
-        notes.append(f"The mean step is given where it is over {_UNEVEN:.0%} from the median.")
+        notes.append(f"The median step is given where it is over {_UNEVEN:.0%} from the mean.")
     if any(time.of.first.variant for time in times):
         notes.append("A case's times are those of its first variant.")
     return Section(
@@ -73,8 +75,8 @@ def _finding(time: CaseTime) -> str:
         return text
     step, mean = words.seconds_between(*time.step), words.seconds_between(*time.mean_step)
     if _is_uneven(time):
-        return f"{text} The median step takes {step}, and the mean step {mean}."
-    return f"{text} A step takes {step}."
+        return f"{text} The mean step takes {mean}, and the median step {step}."
+    return f"{text} A step takes {mean}."
 
 
 def _range(times: Sequence[CaseTime]) -> str:
@@ -98,8 +100,8 @@ def _cells(time: CaseTime, label: str, numbered: bool) -> dict[str, str]:
         "no.": str(time.of.case.number) if numbered else "",
         "case": label,
         "layout": words.placement(time.of.case.layout),
-        "median step": words.seconds_between(*time.step),
-        "mean step": words.seconds_between(*time.mean_step) if _is_uneven(time) else "",
+        "mean step": words.seconds_between(*time.mean_step),
+        "median step": words.seconds_between(*time.step) if _is_uneven(time) else "",
         "whole run": words.seconds_between(*time.wall),
         "status": str(time.status),
         "runs used": str(time.valid_runs),

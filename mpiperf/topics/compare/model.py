@@ -14,6 +14,8 @@ import pandas as pd
 from ...core import (
     LAYOUT_COLUMNS,
     MEAN_STEP,
+    MEDIAN_STEP,
+    STEP,
     WALL,
     Arm,
     Better,
@@ -27,6 +29,7 @@ from ...core import (
     Source,
     apart,
     printed_metrics,
+    warnings_of,
 )
 from ...stats.intervals import UNKNOWN, Interval, change_interval
 from ...store.results import Results, kernels_of
@@ -46,7 +49,7 @@ _COLUMNS = [
         "b_blocks",
     ),
     *("percent", "ci_low", "ci_high", "differences"),
-    *("unit", "better", "ratio", "ratio_low", "ratio_high"),
+    *("unit", "better", "ratio", "ratio_low", "ratio_high", "warnings"),
 ]
 
 
@@ -108,6 +111,7 @@ class Change:
     a: Times
     b: Times
     differences: Sequence[str]
+    warnings: Sequence[str] = ()
 
     @cached_property
     def ratio(self) -> Interval:
@@ -132,6 +136,7 @@ class Change:
             "b_blocks": len(self.b.blocks),
             **self.percent.percent_columns(),
             "differences": list(self.differences),
+            "warnings": list(self.warnings),
         }
         return {column: row[column] for column in _COLUMNS}
 
@@ -171,7 +176,7 @@ def compare(before: Results, after: Results, only: str = "") -> list[Change]:
         return _changes(a, b)
     metric, _ = before.metric(only), after.metric(only)  # each must have it
     if metric.source == Source.CLOCK:
-        changes = _changes(a, b, WALL if metric == WALL else MEAN_STEP)
+        changes = _changes(a, b, MEAN_STEP if metric == STEP else metric)
         return [change for change in changes if change.part.kind in (PartKind.STEP, PartKind.RUN)]
     return [change for change in _changes(a, b) if change.part.name == only]
 
@@ -201,10 +206,11 @@ def _changes(
         times_a, times_b = (
             dict(_times(side[key].runs, clock)) if key in side else {} for side in (a, b)
         )
+        doubts = warnings_of(run for case in both for run in case.timed)
         for part in times_a | times_b:
             old, new = times_a.get(part, Times()), times_b.get(part, Times())
             unlike = _differences(a[key], old, b[key], new) if old.blocks and new.blocks else []
-            changes.append(Change(named.runs, named.params, part, old, new, unlike))
+            changes.append(Change(named.runs, named.params, part, old, new, unlike, doubts))
     return changes
 
 
@@ -241,8 +247,9 @@ def _pooled(cases: Sequence[_Side], telling: Sequence[str]) -> dict[str, _Side]:
 
 
 def _times(case: CaseRuns, clock: Metric) -> Iterator[tuple[Part, Times]]:
-    step, run = Part(PartKind.STEP, "step", "step"), Part(PartKind.RUN, "whole run", "run")
-    metrics = {step if clock == MEAN_STEP else run: clock} | {
+    step = Part(PartKind.STEP, "median step" if clock == MEDIAN_STEP else "step", "step")
+    run = Part(PartKind.RUN, "whole run", "run")
+    metrics = {run if clock == WALL else step: clock} | {
         Part(PartKind.METRIC, metric.name, metric.per, metric.unit, metric.better): metric
         for metric in printed_metrics(case.runs)
     }

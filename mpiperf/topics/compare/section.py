@@ -43,6 +43,7 @@ def build(changes: Sequence[Change]) -> Section:
         ],
         data={"compare": rows},
         warnings=[
+            *dict.fromkeys(text for change in changes for text in change.warnings),
             *(f"The two differ: {text}." for text in unlike),
             "A and B ran at different times, so a drift in the machine's speed looks like a "
             "change. mpiperf race cancels that.",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core import STEP, Binding, CaseRuns, InputError, Metric, Run, Scaling, by_case
+from ...core import STEP, Binding, CaseRuns, InputError, Metric, Run, Scaling, by_case, warnings_of
 from ...core.chains import Chain, window
 from ...profilers.pmpi.read.tables import OTHER_PHASES
 from ...stats.drift import steady_times
@@ -96,7 +96,7 @@ def _case(runs: CaseRuns) -> Observed:
         params=asked.params,
         ranks=layout.ranks,
         ranks_per_node=layout.ranks_per_node,
-        samples=list(map(_sample, runs.timed)),
+        samples=[_sample(run, STEP.or_wall(runs.timed)) for run in runs.timed],
         setting={
             **first.provenance.circumstances,
             "profiler": LIGHT if first.arm.is_light else first.arm.name,
@@ -106,9 +106,12 @@ def _case(runs: CaseRuns) -> Observed:
             "copies": asked.scaling == Scaling.COPIES,
         },
         points=asked.points,
-        steps=first.steps,
+        steps=first.steps if STEP.or_wall(runs.timed) is STEP else 0,
         held_out=bool(asked.coupling and asked.coupling.held_out),
         caches=first.provenance.caches,
+        # A sweep says whether its problem grows. Lone runs that are read together do not.
+        scaling=asked.scaling if asked.series is not None else None,
+        warnings=warnings_of(runs.timed),
     )
 
 
@@ -130,14 +133,17 @@ def _phase_shares(runs: CaseRuns) -> dict[str, float]:
     return share.groupby(outer["kernel"]).median().dropna().to_dict()
 
 
-def _sample(run: Run) -> Sample:
+def _sample(run: Run, clock: Metric) -> Sample:
+    if clock is not STEP:
+        return Sample(wall_s=run.wall_s)
     if run.steps < 2:
         return Sample(step_s=run.step_s, wall_s=run.wall_s)
     outside_s = run.wall_s - run.steps * run.mean_step_s
     return Sample(
-        step_s=run.step_s,
-        own_step_s=run.step_s,
-        mean_ratio=run.mean_step_s / run.step_s,
+        step_s=run.mean_step_s,
+        own_step_s=run.mean_step_s,
+        steps=run.steps,
+        growth=run.step_growth,
         outside_s=outside_s if outside_s > 0 else math.nan,
         wall_s=run.wall_s,
     )

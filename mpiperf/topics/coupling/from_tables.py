@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...core import InputError, unknown
+from ...core import InputError, Scaling, unknown
 from ...core.chains import Chain, refuse_circular, windows
 from ...store.spreadsheet import files, read_rows
 from ...store.tables.columns import Choice, Line
-from ...store.tables.parameters import without_results
 from .observed import Counted, Observed, Sample, merged
 
 MAX_KERNELS = 500
@@ -23,16 +22,20 @@ _NO, _YES = ("", "0", "no", "n", "false", "f", "-"), ("1", "yes", "y", "true", "
 def read_tables(paths: Sequence[Path], choice: Choice) -> tuple[list[Observed], list[str]]:
     """The cases, and notes on how they were read. They are of one program, unless a column says."""
     tables = {file.resolve(): file for path in paths for file in files(path)}.values()
-    cases, notes = [], []
+    cases, notes, refusals = [], [], []
     for path in tables:
         try:
             rows, own = read_rows(path, choice)
-            if all(row.is_whole and not row.certain for row in rows):
-                rows = without_results(rows)
             cases += from_rows(rows)
+            notes += own
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        notes += own
+            refusals.append(f"{path}: {error}")
+            # A folder of ReFrame's holds the logs of many tests, and not all of them have a time.
+            if path in {given.resolve() for given in paths} or path in paths:
+                raise InputError(refusals[-1]) from None
+    if refusals and not cases:
+        raise InputError(refusals[0])
+    notes += [f"Skipped {refusal}" for refusal in refusals]
     if len({(case.measure, case.counted == Counted.NODES) for case in cases}) > 1:
         raise InputError("the tables do not count or measure the same thing: give them one by one.")
     return merged(cases), list(dict.fromkeys(notes))
@@ -96,6 +99,8 @@ def _case(rows: Sequence[Line], spellings: Mapping[str, str]) -> Observed:
     for name in ("ranks", "ranks_per_node", "nodes"):
         params.pop(name, None)
     target, machine = (str(params.pop(name, "table")) for name in ("app", "machine"))
+    stated = str(params.get("scaling")).lower()
+    scaling = Scaling(stated) if stated in (Scaling.STRONG, Scaling.WEAK) else None
     return Observed(
         target,
         params,
@@ -111,6 +116,7 @@ def _case(rows: Sequence[Line], spellings: Mapping[str, str]) -> Observed:
         counted=counted,
         measure=first.measure,
         tabled=not first.kernels,
+        scaling=scaling,
     )
 
 

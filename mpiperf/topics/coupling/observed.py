@@ -10,10 +10,15 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ...core import Params
+from ...core import Params, Scaling
 from ...core.chains import Chain, windows
 from ...store.tables.columns import Measure
 
+_COUNT = re.compile(
+    r"(n|num|number_of|total)?[-_]?((time|md)[-_]?)?(steps|iterations|iters|cycles|epochs)"
+    r"|n_?(step|iter|it)",
+    re.IGNORECASE,
+)
 LIGHT = "light"  # the profiler of a setting, for any arm that hardly disturbs the program
 
 
@@ -51,15 +56,16 @@ class Sample:
 
     step_s: a whole step. In a coupling run it is timed in the same rounds as `loops`.
     loops: the time of one pass of each kernel or chain that was looped alone.
-    own_step_s: the median of the run's own steps.
-    mean_ratio: their mean over that median, which rare costs raise.
+    own_step_s: the mean of the run's own steps.
+    steps, growth: their count; and what each added to the one before, as a share of that mean.
     outside_s: the launch without its steps.
     """
 
     step_s: float = math.nan
     loops: Mapping[Chain, float] = field(default_factory=dict)
     own_step_s: float = math.nan
-    mean_ratio: float = math.nan
+    steps: int = 0
+    growth: float = 0.0
     outside_s: float = math.nan
     wall_s: float = math.nan
 
@@ -103,6 +109,8 @@ class Observed:
     counted: Counted = Counted.BOTH
     measure: Measure | None = None
     tabled: bool = False
+    scaling: Scaling | None = None  # where its source states it
+    warnings: Sequence[str] = ()
 
     @property
     def nodes(self) -> int:
@@ -122,7 +130,12 @@ class Observed:
     def facts(self) -> Params:
         """The parameters and the setting. The number of steps does not change a step."""
         facts = {**self.setting, **self.params}
-        return {name: value for name, value in facts.items() if name != "steps" or not self.steps}
+        return {name: value for name, value in facts.items() if name != self.count}
+
+    @cached_property
+    def count(self) -> str:
+        """In a program with steps, the parameter that sets how many it takes; or ""."""
+        return count_parameter(self.params) if self.steps else ""
 
     @cached_property
     def names(self) -> Chain:
@@ -185,6 +198,12 @@ class Observed:
         return replace(self, samples=lone, shares={}, mpi_shares={})
 
 
+def count_parameter(params: Params) -> str:
+    """The parameter that is plainly a count of steps, if there is just one; or ""."""
+    names = [name for name in params if _COUNT.fullmatch(name) and size_of(params[name]) >= 1]
+    return "steps" if "steps" in params else names[0] if len(names) == 1 else ""
+
+
 def geometric_mean(values: Iterable[float]) -> float:
     logs = [math.log(value) for value in values]
     return math.exp(sum(logs) / len(logs)) if logs else math.nan
@@ -217,6 +236,9 @@ def merged(cases: Iterable[Observed]) -> list[Observed]:
             # Lone kernels are compared only with the steps that shared their rounds.
             more = extra.samples if extra.order == main.order else ()
             held_out = main.held_out or extra.held_out
-            case = replace(main, samples=[*main.samples, *more], held_out=held_out)
+            warnings = list(dict.fromkeys([*main.warnings, *extra.warnings]))
+            case = replace(
+                main, samples=[*main.samples, *more], held_out=held_out, warnings=warnings
+            )
         found[key] = case
     return list(found.values())

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...core import Method, Run
 from ...profilers.pmpi.roles import Role
-from ...store.results import Results, stored_table
+from ...store.results import Results, kernels_of, stored_table
 from ..layouts.model import pop
 from ..mpi_calls.sites import LARGE_BYTES, calls_of
 
@@ -47,6 +47,7 @@ class Breakdown:
     ranks: pd.DataFrame
     calls: pd.DataFrame
     phases: pd.DataFrame
+    kernels: pd.DataFrame
 
     @classmethod
     def of(cls, run: Run) -> "Breakdown":
@@ -54,7 +55,8 @@ class Breakdown:
         if phases.empty:
             phases = pd.DataFrame(columns=["rank", "kernel", "counted", "time_s"])
         ranks = stored_table([run], "mpi_ranks").set_index("rank")
-        return cls(ranks, calls[calls["counted"]], phases[phases["counted"].astype(bool)])
+        marked = kernels_of([run] if phases.empty else [])
+        return cls(ranks, calls[calls["counted"]], phases[phases["counted"].astype(bool)], marked)
 
     @property
     def is_known(self) -> bool:
@@ -122,10 +124,11 @@ class Breakdown:
 
     def _imbalance(self) -> Iterator[Loss]:
         useful_s = self.ranks["useful_s"]
-        # A rank that shares its core looks overworked, so the imbalance must hold without that.
-        on_core_s = useful_s * (1 - self.off_core)
+        # A rank that shares its core looks overworked, so the imbalance must hold even if all of
+        # its time off the core fell in its computing, and none of the others' did.
+        busiest_s = (useful_s - self.ranks["off_core_s"]).max()
         undisturbed_s = self.run_s * (1 - self.off_core.max())
-        if on_core_s.max() - on_core_s.mean() >= LEAST_SHARE * undisturbed_s:
+        if busiest_s - useful_s.clip(upper=busiest_s).mean() >= LEAST_SHARE * undisturbed_s:
             rank = int(useful_s.idxmax())
             others = self.calls[self.calls["rank"] != rank]
             yield self._loss(Kind.IMBALANCE, useful_s.max() - useful_s.mean(), rank, others)
@@ -163,11 +166,5 @@ def is_profiled(run: Run) -> bool:
 
 
 def disturbed_runs(results: Results) -> dict[Run, float]:
-    """Under any arm, the runs whose supervisors saw a rank kept off its core; with its share."""
-    shares = {}
-    for run in results.all:
-        if run.is_valid and run.method == Method.LAUNCHES and "off_core" in run.tables:
-            ranks = stored_table([run], "off_core")
-            if len(ranks := ranks[ranks["off_core_s"] >= _LEAST_LOSS_S]):
-                shares[run] = (ranks["off_core_s"] / ranks["run_s"]).max()
-    return shares
+    """The runs in which a rank was kept off its core, each with the share of its time."""
+    return {run: run.off_core_share for run in results.all if run.is_valid and run.is_disturbed}

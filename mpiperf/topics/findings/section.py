@@ -170,4 +170,4 @@ def _draw(times: pd.DataFrame, axes: Axes) -> None:
     axes.figure.legend(loc="outside right upper", reverse=True)
 
 
-topic = Topic(23, build)
+topic = Topic(23, build, diagnoses=True)

@@ -10,6 +10,7 @@ from ...report import words
 from .model import Breakdown, Kind, Loss
 
 _LISTED_RANGES = 4
+_HARDLY = 0.05  # of the slowest rank's time in a kernel
 
 
 def sentence(loss: Loss, run: Breakdown) -> str:
@@ -62,7 +63,19 @@ def _imbalance(loss: Loss, run: Breakdown) -> str:
         excess = own - phases.groupby("kernel")["time_s"].sum() / len(useful_s)
         if excess.max() > loss.time_s / 4:
             text += f" The largest excess is in the phase from {excess.idxmax()}."
+    if serial := _serial_kernel(loss, run):
+        return (
+            f"{text} The cause is the kernel {serial}, which the other ranks hardly run. Try "
+            "running it less often, on all ranks, or in the background."
+        )
     return f"{text} Try dividing the work more evenly, or the program's own load balancing."
+
+
+def _serial_kernel(loss: Loss, run: Breakdown) -> str:
+    """A marked kernel that only some ranks run, and that makes up most of the imbalance."""
+    kernels = run.kernels[run.kernels["min_s"] < _HARDLY * run.kernels["max_s"]]
+    excess_s = kernels["critical_s"] - kernels["total_s"] / len(run.ranks)
+    return kernels["kernel"][excess_s.idxmax()] if excess_s.max() > loss.time_s / 2 else ""
 
 
 def _small_messages(loss: Loss, run: Breakdown) -> str:

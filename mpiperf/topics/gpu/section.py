@@ -73,8 +73,9 @@ def build(results: Results) -> Section | None:
 
 def _finding(label: str, case: gpu.GpuCase) -> str:
     return (
-        f"{f'With {label}, a' if label else 'A'} step takes {words.seconds(case.step.device_s)} on "
-        f"the GPU. An unsynchronised clock shows {words.seconds(case.step.host_s)}."
+        f"{f'With {label}, the' if label else 'The'} median step takes "
+        f"{words.seconds(case.step.device_s)} on the GPU. An unsynchronised clock shows "
+        f"{words.seconds(case.step.host_s)}."
     )
 
 
@@ -98,7 +99,7 @@ def _case_cells(label: str, case: gpu.GpuCase) -> dict[str, str]:
     phases = (f"{name} {words.seconds(time_s)}" for name, time_s in case.setup_s.items())
     return {
         "case": label,
-        "step on the GPU": words.seconds(case.step.device_s),
+        "median step on the GPU": words.seconds(case.step.device_s),
         "unsynchronised": words.seconds(case.step.host_s),
         "first step": words.seconds(case.step.first_s),
         "GPUs": f"{len(case.users)} × {case.named('name')}",
@@ -136,4 +137,4 @@ def _flags(results: Results) -> Iterator[tuple[Row, list[Flag]]]:
         yield case, list(gpu.kernel_flags(gpu.clocks(own.table("gpu_kernels"))))
 
 
-topic = Topic(32, build, flags=_flags)
+topic = Topic(32, build, flags=_flags, diagnoses=True)

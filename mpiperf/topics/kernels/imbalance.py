@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core import timing_runs, widest
+from ...core import Run, timing_runs, widest
 from ...report import plots, words
 from ...report.document import Axes, Figure, Section
 from ...report.topics import Topic
-from ...store.read import open_run, slabs, stepping_times
+from ...store.read import main_steps, open_run, slabs, stepping_times
 from ...store.results import Results, kernels_of
 
 _STEP_BINS = 400
@@ -24,11 +24,11 @@ def build(results: Results) -> Section | None:
     if not (runs := timing_runs([run for run in stepped if run.kernels] or stepped)):
         return None
     run = widest(runs)
-    path, ranks = Path(run.path), run.case.layout.ranks
+    ranks = run.case.layout.ranks
     caption = (
         "Each step after the first. A spike is a slow step, and shading shows how far ranks differ."
     )
-    figures = [Figure("steps", caption, partial(_draw_steps, path), 2.6)]
+    figures = [Figure("steps", caption, partial(_draw_steps, run), 2.6)]
     kernels = kernels_of([run])
     kernels = kernels[kernels["mean_step_s"] > 0]
     findings = []
@@ -45,7 +45,7 @@ def build(results: Results) -> Section | None:
             "How much longer each rank spends in each kernel than the average rank does. If all "
             "is pale, the work is even; a dark cell is a rank that is overworked or kept waiting."
         )
-        draw = partial(_draw_ranks, path, shown["kernel"].to_dict(), run.mean_step_s)
+        draw = partial(_draw_ranks, run, shown["kernel"].to_dict())
         figures.append(Figure("ranks", caption, draw, 0.5 + plots.rows_in(len(shown))))
     note = f"Of one run with {words.placement(run.case.layout)}: {run.short_name}."
     return Section("Step by step, and rank by rank", findings, [], figures, [note], general=True)
@@ -55,9 +55,9 @@ def _edges(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count, min(count, most), endpoint=False).astype(int)
 
 
-def _draw_steps(path: Path, axes: Axes) -> None:
-    with open_run(path) as file:
-        later = np.flatnonzero(file["steps/info"]["loop"] == 0)[1:]
+def _draw_steps(run: Run, axes: Axes) -> None:
+    with open_run(Path(run.path)) as file:
+        later = np.array(main_steps(file, run)[1:])
         extremes = np.array([(s.min(axis=0), s.max(axis=0)) for s in slabs(file["steps/time_s"])])
     fastest, slowest = extremes[:, 0].min(axis=0)[later], extremes[:, 1].max(axis=0)[later]
 
@@ -71,12 +71,11 @@ def _draw_steps(path: Path, axes: Axes) -> None:
     axes.figure.legend(loc="outside right upper", reverse=True)
 
 
-def _draw_ranks(path: Path, kernels: dict[int, str], step_s: float, axes: Axes) -> None:
-    with open_run(path) as file:
-        first_loop = file["steps/info"]["loop"] == 0
-        times = stepping_times(file["kernels/time_s"], first_loop)[1][:, list(kernels)]
+def _draw_ranks(run: Run, kernels: dict[int, str], axes: Axes) -> None:
+    with open_run(Path(run.path)) as file:
+        times = stepping_times(file["kernels/time_s"], main_steps(file, run))[1][:, list(kernels)]
     # Against the step, so that a kernel too short to matter does not stand out.
-    excess = 100 * (times - times.mean(axis=0)) / step_s
+    excess = 100 * (times - times.mean(axis=0)) / run.mean_step_s
     merged = np.maximum.reduceat(excess, _edges(len(times), _RANK_BINS))
     reach = max(_LEAST_SCALE_PERCENT, merged.max())
     image = axes.imshow(
@@ -93,4 +92,4 @@ def _draw_ranks(path: Path, kernels: dict[int, str], step_s: float, axes: Axes) 
     axes.figure.colorbar(image, label="% of a step")
 
 
-topic = Topic(35, build)
+topic = Topic(35, build, diagnoses=True)

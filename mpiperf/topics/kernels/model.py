@@ -19,14 +19,14 @@ def outermost(kernels: pd.DataFrame) -> pd.Series:
 
 
 def summary(runs: Sequence[Run]) -> pd.DataFrame:
-    """A row for each kernel, with means over the runs.
+    """A row for each kernel, with means over the runs. Times are those of the rank waited for.
 
     share: the percentage that it takes `of` a step; or of the run, if no step has a kernel. Totals
     would not do for the first, since in the set-up and in step 0 ranks wait for each other's start.
     """
     groups = kernels_of(runs).groupby("kernel", sort=False)
-    table = groups[["calls", "total_s", "imbalance"]].mean()
-    per_step = [mean_interval(times.dropna()) for _, times in groups["mean_step_s"]]
+    table = groups[["calls", "total_s", "critical_s", "imbalance"]].mean()
+    per_step = [mean_interval(times.dropna()) for _, times in groups["critical_step_s"]]
     table = table.assign(
         parent=groups["parent"].first(),
         step_s=[interval.estimate for interval in per_step],
@@ -36,6 +36,5 @@ def summary(runs: Sequence[Run]) -> pd.DataFrame:
     if table["step_s"].notna().any():
         share, whole = table["step_s"] / np.mean([run.mean_step_s for run in runs]), "step"
     else:
-        busy_s = np.mean([run.wall_s * run.case.layout.ranks for run in runs])
-        share, whole = table["total_s"] / busy_s, "run"
+        share, whole = table["critical_s"] / np.mean([run.wall_s for run in runs]), "run"
     return table.assign(share=100 * share, of=whole).reset_index()

@@ -43,11 +43,15 @@ def build(results: Results) -> Section | None:
     whole = " or ".join(dict.fromkeys(f"a {table['of'].iloc[0]}" for _, table in cases))
     arms = words.listed(list(dict.fromkeys(runs[0].arm.name for runs in timed)))
     notes = [
-        "Calls and totals are of a whole run, summed over ranks. The other columns are of the "
-        "average rank, and leave out start-up wherever there are steps. "
+        "Calls and totals are of a whole run, summed over ranks. Shares are of the rank that the "
+        "others wait for, and leave out start-up wherever there are steps. "
         + ("Phases are timed by the profiler mpi." if all(phases) else f"Timed under {arms}."),
         *words.first_of(_SHOWN_CASES, len(found), "Tables of cases"),
     ]
+    if any(runs[0].case.layout.ranks > 1 and "mpi_sizes" not in runs[0].tables for runs in timed):
+        notes.append(
+            "Without the profiler mpi, a kernel's share includes its waits for other ranks."
+        )
     if any(runs[0].variant for runs in timed):
         notes.append("These are the first variant's.")
     if results.kernels["kernel"].str.startswith(PART).any():
@@ -60,6 +64,8 @@ def build(results: Results) -> Section | None:
         draw, rows = partial(_draw_many, cases, whole), len(cases)
     else:
         data["kernels"] = pd.DataFrame(timed[0][-1].kernels).set_index("kernel").to_dict("index")
+        for name, share in zip(cases[0][1]["kernel"], cases[0][1]["share"], strict=True):
+            data["kernels"].get(name, {})["share_percent"] = share
         table = cases[0][1].dropna(subset="share")[:_DRAWN_KERNELS]
         shown = table[(table["share"] >= _LEAST_DRAWN_PERCENT) | (np.arange(len(table)) == 0)]
         caption = f"The largest {noun}s. A share includes any {noun}s inside."
@@ -131,4 +137,4 @@ def _draw_many(cases: list[tuple[str, pd.DataFrame]], whole: str, axes: Axes) ->
     axes.figure.legend(bars, [name for name, _ in parts], loc="outside right upper")
 
 
-topic = Topic(30, build)
+topic = Topic(30, build, diagnoses=True)

@@ -100,7 +100,7 @@ def _explain(point: Point, time: Interval, series: Series, evidence: Evidence) -
         series.efficiency(point),
         evidence.constants(point.of),
         pop(evidence.useful(point.of)),
-        own[outermost(own)].groupby("kernel", sort=False)["mean_step_s"].mean().to_dict(),
+        own[outermost(own)].groupby("kernel", sort=False)["critical_step_s"].mean().to_dict(),
     )
 
 

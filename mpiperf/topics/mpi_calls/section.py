@@ -149,4 +149,4 @@ def _draw(sizes: pd.DataFrame, axes: Axes) -> None:
     axes.figure.legend(loc="outside right upper", reverse=True)
 
 
-topic = Topic(33, build, {"mpi-sites": site_table})
+topic = Topic(33, build, {"mpi-sites": site_table}, diagnoses=True)

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core import MEAN_STEP, STEP, Columns, Method, Pair, Run
+from ...core import MEAN_STEP, Columns, Method, Pair, Run
 from ...stats.intervals import Paired
 from ...store.read import slowest_steps_s
 
@@ -30,7 +29,7 @@ def compare_blocks(blocks: Sequence[Pair]) -> list[Compared]:
             if metric is MEAN_STEP and arm.steps != base.steps:
                 compared.append(_compare_shared_steps(arm, base))
                 continue
-            median = math.log(STEP.of(arm) / STEP.of(base))
+            median = math.log(arm.step_s / base.step_s)
             times = metric.of(arm), metric.of(base)
             compared.append(Compared(*times, median, math.nan, metric is MEAN_STEP))
         elif arm.turns and base.turns:
@@ -41,7 +40,7 @@ def compare_blocks(blocks: Sequence[Pair]) -> list[Compared]:
 def _compare_shared_steps(arm: Run, base: Run) -> Compared:
     """A loop that ends by the clock takes its own number of steps, and later ones may be dearer."""
     shared = min(arm.steps, base.steps)
-    own, usual = (slowest_steps_s(Path(run.path))[int(shared > 1) : shared] for run in (arm, base))
+    own, usual = (slowest_steps_s(run)[int(shared > 1) : shared] for run in (arm, base))
     median = math.log(np.median(own) / np.median(usual))
     return Compared(own.mean(), usual.mean(), median, math.nan, True)
 

@@ -18,6 +18,7 @@ from ...system.text import many
 from ..coupling import model as coupling
 from ..coupling.observed import Counted, Observed, spread
 from .answer import USEFUL_WIDTH, Answer, Prediction, log_rms
+from .length import Lengthened, to_asked_length
 from .parts import Model, models
 from .question import MIN_VALUES, Question, neighbours, same
 
@@ -31,12 +32,31 @@ def predict(question: Question, tested: bool = True) -> Prediction:
     """Unless it is `tested`, the errors on cases left out are found only if the band needs them."""
     stepped = any(math.isfinite(case.step_s) or case.order for case in question.alike)
     name = "step_s" if stepped else "wall_s"
-    found = _time(question, name, tested)
-    warnings = [*question.warnings, *found.warnings, *_missed(found), *_too_wide(found)]
-    found = replace(found, warnings=warnings)
+    lengthened = to_asked_length(question)
+    question = lengthened.question
+    found = _widened(_time(question, name, tested), lengthened)
+    doubts = dict.fromkeys(text for case in found.cases for text in case.warnings)
+    warnings = [*doubts, *question.warnings, *lengthened.warnings, *found.warnings]
+    found = replace(found, warnings=[*warnings, *_missed(found), *_too_wide(found)])
     if not stepped:
         return replace(found, step=None, wall=found.step)
     return replace(found, wall=_wall(question, found))
+
+
+def _widened(found: Prediction, lengthened: Lengthened) -> Prediction:
+    """Add the doubt that comes of a run's being longer or shorter than the measured ones."""
+    assert found.step
+    if not any(lengthened.margins):
+        return found
+    own = np.nan_to_num(np.abs(np.log(np.array(found.step[1:]) / found.step.estimate)))
+    band = _band(found.step.estimate, Margins(*np.hypot(own, lengthened.margins)))
+    found = replace(
+        found, step=band, extrapolating=found.extrapolating or bool(lengthened.warnings)
+    )
+    if found.answers[0].model != "measured":
+        return found
+    answer = replace(found.answers[0], model="steps")
+    return replace(found, answers=[answer], measured_s=math.nan, warnings=())
 
 
 def _too_wide(found: Prediction) -> list[str]:
@@ -296,7 +316,9 @@ def _extrapolation(question: Question, cases: Sequence[Observed], reach: np.ndar
 
 def _wall(question: Question, step: Prediction) -> Interval | None:
     """The whole launch: its steps, at their mean, and what comes before and after them."""
-    ratios = [ratio for case in step.cases for ratio in case.values("mean_ratio")]
+    # A coupling study predicts the step that it looped, which lacks the real steps' rare costs.
+    samples = (sample for case in step.cases for sample in case.samples)
+    ratios = _finite([sample.own_step_s / sample.step_s for sample in samples])
     if not (ratios and question.case.steps and step.step):
         return None
     try:

@@ -8,12 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...core import InputError, Params, Row
+from ...core import InputError, Params, Row, Scaling
 from ...stats.curves import POINTS, RANKS
 from ...stats.forecast import beyond
-from ...stats.intervals import Interval
+from ...stats.intervals import UNKNOWN, Interval
 from ..coupling.observed import Counted, Observed, Sample
-from ..scaling.series import is_weak
+from ..scaling.series import scaling_of
 from .answer import Prediction
 from .model import predict
 from .question import Question, pose
@@ -60,6 +60,11 @@ class Plan:
     likely: Option | None = None
     sure: Option | None = None
 
+    @property
+    def warnings(self) -> list[str]:
+        cases = (case for option in self.options for case in option.found.cases)
+        return list(dict.fromkeys(text for case in cases for text in case.warnings))
+
     def row(self) -> Row:
         return {
             "efficiency": self.efficiency,
@@ -67,6 +72,7 @@ class Plan:
             "scaling": "weak" if self.weak else "strong",
             "likely": self.likely and self.likely.row(),
             "sure": self.sure and self.sure.row(),
+            "warnings": self.warnings,
             "options": [option.row() for option in self.options],
         }
 
@@ -82,7 +88,11 @@ def plan(
     """With a deadline, the cheapest layout that meets both goals; else the one with most ranks."""
     if {RANKS, "nodes"} & {name.lower() for name in settings}:
         raise InputError("--efficiency and --deadline choose the ranks and nodes: give neither.")
-    first = pose(cases, settings, cases[0].ranks if cases else 1, target)
+    some_ranks = cases[0].ranks if cases else 1
+    if cases and cases[0].counted == Counted.NODES:
+        first = pose(cases, {**settings, "nodes": some_ranks}, None, target)
+    else:
+        first = pose(cases, settings, some_ranks, target)
     found, refusal = [], None
     for ranks, more in _layouts(first.alike, settings):
         try:
@@ -98,13 +108,19 @@ def plan(
     base = min(found, key=lambda one: (one.case.ranks, one.band.estimate))
     followed = [name for name in first.alike[0].params if name not in first.case.params]
     measured = [one for one in found if not one.extrapolating]
-    weak = is_weak(
+    scaling = first.alike[0].scaling or scaling_of(
         [one.case.ranks for one in measured],
         [one.band.estimate for one in measured],
         [] if first.case.points else [(case.ranks, case.params) for case in first.alike],
         followed,
     )
-    options = [Option(one, _efficiency(one, base, weak)) for one in found]
+    if efficiency and not scaling:
+        raise InputError(
+            "more ranks never shortened the time, and nothing says whether the problem grew with "
+            "them: add a column headed scaling, with strong or weak in each row."
+        )
+    weak = scaling != Scaling.STRONG
+    options = [Option(one, _efficiency(one, base, weak) if scaling else UNKNOWN) for one in found]
 
     def best(end: Callable[[Interval], float], low: Callable[[Interval], float]) -> Option | None:
         good = [
@@ -166,7 +182,7 @@ def next_run(question: Question, found: Prediction) -> NextRun | None:
 
     Each is tried by adding it to the cases, with the time that is predicted for it.
     """
-    if not found.extrapolating or not found.answers[0].laws:
+    if not found.extrapolating or question.count in question.axes or not found.answers[0].laws:
         return None
     name = "step_s" if found.step else "wall_s"
     # The whole time alone decides this: a run that was not made has no kernels and no counts.

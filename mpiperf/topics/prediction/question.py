@@ -16,12 +16,12 @@ from ...core import InputError, Params, unknown
 from ...stats.curves import POINTS, RANKS, Exponents
 from ...stats.forecast import beyond, directions
 from ...system.text import many
-from ..coupling.observed import LIGHT, Counted, Observed, size_of
+from ..coupling.observed import LIGHT, Counted, Observed, count_parameter, size_of
 
 MIN_VALUES = 3  # on an axis: two to draw a curve through, and one to test it
 MAX_AXES = 3
 _STEEPEST = 8
-
+_OR_COLUMN = " (or, if it is a result, name the other columns with --column)"
 Planner = Callable[[Params, int], Plan]
 
 
@@ -37,6 +37,7 @@ class Question:
     alike: Sequence[Observed]
     warnings: Sequence[str] = ()
     exponents: Exponents = field(default_factory=dict)
+    count: str = ""  # the axis that is a count of steps, in a program that has no step times
 
     def knowing(self, exponents: Params) -> "Question":
         """The same, with the powers of some axes given."""
@@ -92,7 +93,8 @@ def ask(
     """`cases` are of one program. `plan` is its app's, if that is installed."""
     given = _known_names(cases, settings, strict=not plan)
     own = {name for case in cases for name in case.params}
-    ranks, per_node, warnings = _layout(cases, given, ranks, "nodes" in own)
+    ranks, per_node = _layout(cases, given, ranks, "nodes" in own)
+    warnings = []
 
     # A program's own parameter may share a name with a part of the setting, such as threads.
     setting = {
@@ -103,27 +105,31 @@ def ask(
     if not cases:
         raise InputError(f"no case was measured with all of {setting}: --set fewer of them.")
     stepped = all(case.steps for case in cases)
-    steps = _count("steps", given.pop("steps", None)) if stepped else None
+    count = (cases[0].count or "steps") if stepped else ""
+    steps = _count(count, given.pop(count, None))
 
     # Parameters that the app derives follow from the others, and tell no two cases apart.
     free = _free_names(cases, plan)
     for name in sorted(free, key=lambda name: len({str(c.params.get(name)) for c in cases})):
-        if name not in given and (name != "steps" or not stepped):
+        if name not in given and name != count:
             if not plan and _follows(name, cases, given):
                 warnings.append(
                     f"{name} changed from case to case, and is taken to follow the rest."
                 )
                 continue
-            given[name] = _only(name, [case.params.get(name) for case in cases], f"--set {name}=")
+            given[name] = _only(
+                name,
+                [case.params.get(name) for case in cases],
+                f"--set {name}=" + _OR_COLUMN * cases[0].tabled,
+            )
     stated = {name: value for name, value in given.items() if value is not None}
     planned = plan(stated, ranks) if plan else Plan(stated)
     case = Observed(
         cases[0].target, planned.params, ranks, per_node, [], setting, points=planned.points
     )
-    case = replace(case, steps=(steps or _steps(cases, planned.params)) if stepped else 0)
+    if stepped:
+        case = _with_steps(case, cases, steps)
     case = replace(case, counted=cases[0].counted, measure=cases[0].measure, tabled=cases[0].tabled)
-    if "steps" in case.params and case.steps:
-        case = replace(case, params={**case.params, "steps": case.steps})
     if not plan:
         cases = [replace(other, points=0) for other in cases]
 
@@ -141,23 +147,22 @@ def ask(
             axes.append(name)
         else:
             cases = _matching(cases, name, wanted)
-    return Question(case, tuple(axes), cases, warnings)
+    count = "" if stepped else count_parameter(case.params)
+    return Question(case, tuple(axes), cases, warnings, count=count if count in axes else "")
 
 
 def _layout(
     cases: Sequence[Observed], given: dict[str, Any], ranks: int | None, own_nodes: bool
-) -> tuple[int, int, list[str]]:
-    """The ranks and those on a node, which it takes out of `given`; and warnings."""
+) -> tuple[int, int]:
+    """The ranks and those on a node, which it takes out of `given`."""
     counted, stated = cases[0].counted, given.pop(RANKS, None)
     ranks = _count(RANKS, stated if ranks is None else ranks)
     nodes = None if own_nodes else _count("nodes", given.pop("nodes", None))
     per_node = _count("ranks_per_node", given.pop("ranks_per_node", None))
     if counted == Counted.NODES:
-        if per_node or (nodes and ranks not in (None, nodes)):
+        if per_node or ranks:
             raise InputError("the table counts nodes and no ranks: give --set nodes= alone.")
-        taken = f"The table counts nodes and no ranks, so {ranks} is taken for the nodes."
-        nodes = nodes or ranks or _only("nodes", [case.ranks for case in cases], "--set nodes=")
-        return nodes, 1, [taken] if ranks else []
+        return nodes or _only("nodes", [case.ranks for case in cases], "--set nodes="), 1
     if counted != Counted.BOTH and nodes:
         raise InputError("the table has no column of nodes: give -n RANKS, and no nodes.")
 
@@ -166,11 +171,11 @@ def _layout(
         ranks = nodes * (per_node or usual)
     ranks = ranks or _only(RANKS, [case.ranks for case in cases], "-n RANKS")
     if counted != Counted.BOTH:
-        return ranks, ranks, []
+        return ranks, ranks
     per_node = min(ranks, per_node or (-(-ranks // nodes) if nodes else usual))
     if nodes and -(-ranks // per_node) != nodes:
         raise InputError(f"{ranks} ranks, {per_node} on each node, do not fill {nodes} nodes.")
-    return ranks, per_node, []
+    return ranks, per_node
 
 
 def _follows(name: str, cases: Sequence[Observed], given: Params) -> bool:
@@ -254,6 +259,20 @@ def _try(plan: Planner | None, params: Params, ranks: int) -> Plan | None:
         return plan(params, ranks) if plan else None
     except InputError:
         return None
+
+
+def _with_steps(case: Observed, cases: Sequence[Observed], asked: int | None) -> Observed:
+    """Give the case its length. `asked` is in the program's own steps, if it counts them.
+
+    One of our steps may hold several of those, as when it is found from the MPI calls.
+    """
+    longest = max(cases, key=lambda other: other.steps)
+    own_steps = size_of(longest.params.get(longest.count))
+    # A comparison's pilot may have chosen the count itself, and then the parameter holds it.
+    ratio = longest.steps / own_steps if math.isfinite(own_steps) else 1.0
+    steps = max(1, round(asked * ratio)) if asked else _steps(cases, case.params)
+    counted = {longest.count: asked or round(steps / ratio)} if longest.count else {}
+    return replace(case, steps=steps, params={**case.params, **counted})
 
 
 def _steps(cases: Sequence[Observed], params: Params) -> int:

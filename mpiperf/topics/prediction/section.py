@@ -13,6 +13,7 @@ from .planning import NextRun, Option, Plan
 
 _MEANINGS = {
     "measured": "the case's own runs",
+    "steps": "a fixed cost, and a cost for each step",
     "curve": "one curve through the cases' times",
     "kernel_curves": "a curve for each kernel's time in real steps, summed",
     "coupled_curves": "a curve for each lone kernel, times borrowed coupling coefficients",
@@ -171,13 +172,22 @@ def plan_section(plan: Plan, notes: Sequence[str]) -> Section:
         notes.append("The times are of one step, and so is a deadline.")
     table = Table("", list(map(_option_cells, plan.options)))
     return Section(
-        "Plan", findings, [table], notes=notes, data={"plan": plan.row()}, terms=_PLAN_TERMS
+        "Plan",
+        findings,
+        [table],
+        [],
+        notes,
+        {"plan": plan.row()},
+        warnings=plan.warnings,
+        terms=_PLAN_TERMS,
     )
 
 
 def _described(option: Option) -> str:
     case, cost = option.found.case, _hours(option.found)
-    efficiency = f"an efficiency of {share_text(option.efficiency)}"
+    efficiency = (
+        share_text(option.efficiency) and f"an efficiency of {share_text(option.efficiency)}"
+    )
     return ", ".join(filter(None, (_where(case), _figure(case, option.time), cost, efficiency)))
 
 

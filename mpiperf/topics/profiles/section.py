@@ -124,4 +124,4 @@ def _cells(row: pd.Series) -> dict[str, str]:
     }
 
 
-topic = Topic(40, build, shows_imported=True)
+topic = Topic(40, build, shows_imported=True, diagnoses=True)

@@ -85,6 +85,7 @@ def of_cases(cases: Sequence[Observed]) -> list[Series]:
             int(case.params[THREADS]) if along == THREADS else case.ranks,
             dict(enumerate(_costs(case))),
             {"target": case.target, "params": case.params, **case.stated},
+            case.scaling,
         )
         for case in cases
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core import STEP, WALL, Better, InputError, Scaling
+from ...core import STEP, WALL, Better, InputError, Scaling, warnings_of
 from ...report import plots, words
 from ...report.document import Axes, Figure, Section, Table
 from ...report.topics import Topic
@@ -23,9 +23,9 @@ from .series import Point, Series
 _MOST_LINES = 8
 _MOST_FINDINGS = 4
 _MARKERS = "os^Dv<>p"
-_GUESSED = (
-    "More ranks never shortened the time, so it is taken for weak scaling. If the problem was "
-    "fixed, divide speed-up and efficiency by the ideal speed-up."
+_UNCLEAR = (
+    "More ranks never shortened the time, and the table does not say whether the problem grew with "
+    "them, so no speed-up is given. Add a column headed scaling, with strong or weak in each row."
 )
 _TERMS = {
     "exponent": "How fast the time grows with the size, from the row above: at 1, twice the size "
@@ -39,7 +39,7 @@ def build(results: Results) -> list[Section]:
 
 
 def by_metric(results: Results, metric: str) -> list[Section]:
-    if found := sections(of_results(results, metric)):
+    if found := sections(of_results(results, metric), warnings_of(results.all)):
         return found
     raise InputError(f"no two cases with a value of {metric} differ only in ranks or in one size.")
 
@@ -47,7 +47,8 @@ def by_metric(results: Results, metric: str) -> list[Section]:
 def of_tables(paths: Sequence[Path], choice: Choice) -> list[Section]:
     """The analysis of tables, with any runs that are given beside them."""
     cases, notes = read_cases(paths, choice)
-    if found := [*coupling.sections(cases), *sections(of_cases(cases))]:
+    doubts = list(dict.fromkeys(text for case in cases for text in case.warnings))
+    if found := [*coupling.sections(cases), *sections(of_cases(cases), doubts)]:
         return (
             [*found, Section("How the tables were read", notes, data={"reading": notes})]
             if notes
@@ -61,7 +62,7 @@ def of_tables(paths: Sequence[Path], choice: Choice) -> list[Section]:
     )
 
 
-def sections(found: Sequence[Series]) -> list[Section]:
+def sections(found: Sequence[Series], doubts: Sequence[str] = ()) -> list[Section]:
     if not found:
         return []
     kinds: dict[object, list[Series]] = {}
@@ -82,7 +83,7 @@ def sections(found: Sequence[Series]) -> list[Section]:
         notes += words.first_of(_MOST_LINES, len(own), "Lines in a figure")
     data = {"scaling_series": [row for series in found for row in series.rows()]}
     notes += _notes(found)
-    warnings = [_GUESSED] if any(series.guessed for series in found) else []
+    warnings = [*doubts, _UNCLEAR] if any(series.is_unclear for series in found) else doubts
     return [
         Section("Scaling", findings, tables, figures, notes, data, warnings=warnings, terms=_TERMS)
     ]
@@ -137,6 +138,8 @@ def figure_text(value: Interval, unit: str) -> str:
 
 
 def share_text(share: Interval) -> str:
+    if math.isnan(share.estimate):
+        return ""
     estimate, low, high = (_number(round(100 * bound, 1)) for bound in share)
     return f"{estimate}% ({low}% to {high}%)" if low != high else f"{estimate}%"
 
@@ -164,7 +167,7 @@ def _finding(series: Series, name: str) -> str:
 
 def _measure(series: Series) -> str:
     name = series.measure.name
-    return {STEP.name: "the step's time", WALL.name: "the run's time"}.get(name, name)
+    return {STEP.name: "the mean step's time", WALL.name: "the run's time"}.get(name, name)
 
 
 def _cells(series: Series, point: Point, name: str) -> dict[str, str]:

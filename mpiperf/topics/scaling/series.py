@@ -47,7 +47,7 @@ class Series:
     """along: "ranks", "nodes" or "threads"; or a size. fixed: what its points share.
 
     paired: samples with one number are of one block, so that drift cancels between them.
-    guessed: nothing but the times says that its scaling is weak.
+    is_unclear: nothing says whether the problem grew with the workers.
     """
 
     along: str
@@ -57,7 +57,7 @@ class Series:
     measure: Measure
     paired: bool
     scaling: Scaling | None = None
-    guessed: bool = False
+    is_unclear: bool = False
 
     def value(self, point: Point) -> Interval:
         cost = point.cost
@@ -127,16 +127,21 @@ def _grows(sizes: Sequence[tuple[int, Params]], names: Iterable[str]) -> bool:
     return False
 
 
-def is_weak(
+def scaling_of(
     workers: Sequence[int],
     costs: Sequence[float],
     sizes: Sequence[tuple[int, Params]],
     followers: Iterable[str],
-) -> bool:
-    """For cases that do not say. `followers` are the parameters that changed with the workers."""
+) -> Scaling | None:
+    """For cases that do not say. `followers` are the parameters that changed with the workers.
+
+    None if the time never fell and no size grew: that is weak scaling, or a total failure to scale.
+    """
+    if _grows(sizes, followers):
+        return Scaling.WEAK
     first = int(np.argmin(workers))
     flat = max(workers) >= _WEAK_RANGE * workers[first] and min(costs) >= _WEAK_GAIN * costs[first]
-    return flat or _grows(sizes, followers)
+    return None if flat else Scaling.STRONG
 
 
 def _grouped(points: Iterable[Point], free: Iterable[str], workers: bool) -> list[list[Point]]:
@@ -183,10 +188,9 @@ def over_workers(
             if len(set(counts)) < max(2, len(counts)):
                 continue
             sizes = [(point.workers, point.facts) for point in own]
-            weak = is_weak(counts, [point.cost.estimate for point in own], sizes, followers)
-            scaling = own[0].scaling or (Scaling.WEAK if weak else Scaling.STRONG)
-            guessed = weak and not own[0].scaling and not _grows(sizes, followers)
-            yield Series(along, counts, own, _shared(own), measure, paired, scaling, guessed)
+            costs = [point.cost.estimate for point in own]
+            scaling = own[0].scaling or scaling_of(counts, costs, sizes, followers)
+            yield Series(along, counts, own, _shared(own), measure, paired, scaling, not scaling)
 
 
 def over_sizes(

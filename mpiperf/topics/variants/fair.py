@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from enum import Enum
 
-from ...core import MEAN_STEP, STEP, WALL, Arm, Method, Metric, Pair, Run, paired
+from ...core import MEAN_STEP, MEDIAN_STEP, STEP, WALL, Arm, Method, Metric, Pair, Run, paired
 from ...stats.intervals import Paired
 from ...stats.judging import Ruling
 from ..overhead.methods import Evidence
@@ -48,6 +48,8 @@ def clock(runs: Sequence[Run], arm: Arm, asked: str) -> Metric:
     """Which of our own times stands for the variant."""
     if asked in (STEP.name, MEAN_STEP.name):
         return MEAN_STEP
+    if asked == MEDIAN_STEP.name:
+        return MEDIAN_STEP
     return WALL if asked == WALL.name or unlike(runs, arm) else MEAN_STEP
 
 

@@ -164,11 +164,12 @@ def test_a_user_without_a_home_compiles_every_time(tmp_path, monkeypatch):
 
 def test_the_oldest_entries_make_room(folder):
     code = bytes(shelf.DRAWER_BYTES // 4)
-    for age, name in enumerate(["a0", "a1", "a2", "a3", "a4"]):
+    names = [f"a{number:063x}" for number in range(5)]
+    for age, name in enumerate(names):
         shelf.keep(name, code)
         os.utime(folder / "a" / name, (age, age))
 
-    assert [entry.name for entry in entries(folder)] == ["a2", "a3", "a4"]
+    assert [entry.name for entry in entries(folder)] == names[2:]
 
 
 def test_racing_writers_and_trimmers_never_show_a_reader_part_of_an_entry(folder):
@@ -176,8 +177,8 @@ def test_racing_writers_and_trimmers_never_show_a_reader_part_of_an_entry(folder
 
     def race(number):
         for turn in range(40):
-            name = f"a{(number + turn) % 12}"
-            code = name.encode() * 200_000
+            name = f"a{(number + turn) % 12:063x}"
+            code = name.encode() * 6_000
             shelf.keep(name, code)
             seen.append(shelf.fetch(name) in (code, None))
 

@@ -119,12 +119,11 @@ def test_the_automatic_layout_is_balanced_and_then_splits_modes_first():
     assert layout.choose(grid, 4, " 2 X 2") == (2, 2)
 
 
-def test_only_an_open_layout_of_a_sizeable_grid_is_raced():
+def test_only_an_open_layout_has_several_candidates():
     grid = CASES["b1-std"].grid
     assert layout.candidates(grid, 4) == [(1, 4), (2, 2), (4, 1)]
     assert layout.candidates(grid, 4, "2x2") == [(2, 2)]
     assert layout.candidates(grid, 4, "balanced") == [(1, 4)]
-    assert layout.candidates(Grid(4, 15, 8, 8, 12), 4) == [(1, 4)]
 
 
 def test_the_exchange_is_among_a_case_s_parameters_only_if_it_was_given():

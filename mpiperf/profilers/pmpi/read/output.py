@@ -42,6 +42,7 @@ class Counts:
     started: np.ndarray = field(default_factory=lambda: np.empty(0, TALLY))
     running: Sequence[int] = (0, 0)
     stepped: Sequence[int] = (0, 0)
+    other_loops: int = 0  # the length of the steps in later loops
     off_core_ns: int = 0
 
 
@@ -143,6 +144,7 @@ def _summary(file: Path, line: bytes, shared: dict) -> Summary:
                 _tallies(raw["gaps"]),
                 _tallies(raw["started"]),
                 **{key: raw[key] for key in ("running", "stepped", "off_core_ns")},
+                other_loops=raw.get("other_loops", 0),
             )
         return Summary(
             events_file=file.with_name(raw.get("events_file", f"{file.stem}.events")),

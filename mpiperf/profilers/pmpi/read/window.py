@@ -1,6 +1,6 @@
 """The part of a run that its efficiencies describe: all but the start-up.
 
-With step marks that is the first loop after step 0. Without, it runs from MPI_Init to
+With step marks that is the main loop after step 0. Without, it runs from MPI_Init to
 MPI_Finalize; but a long set-up is left out, which ends where phases begin to repeat.
 """
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....core.loops import LEAST_LOOP_SHARE
 from .output import Counts, Summary
 
 # profile.h's stages, as the table `mpi_sizes` names them.
@@ -76,4 +77,5 @@ def _window(summary: Summary, begin: int) -> Window:
 
 
 def is_stepped(counts: Counts) -> bool:
-    return counts.stepped[1] > 0
+    """Whether one marked loop stands for the run. A warm-up loop before a longer one does not."""
+    return counts.stepped[1] > LEAST_LOOP_SHARE * (counts.stepped[1] + counts.other_loops)

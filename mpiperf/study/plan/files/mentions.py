@@ -40,6 +40,12 @@ class Mentions:
     def in_text(self, text: str) -> None:
         self._add_likely(_names(text), self.home)
 
+    def in_scripts(self, scripts: Iterable[Path]) -> None:
+        """Add what scripts name beside themselves, as in "$(dirname "$0")/solver"."""
+        for script in scripts:
+            names = _names(os.fsdecode(_head(script, _TEXT_BYTES)))
+            self._add_likely([*names, *(name.partition("/")[2] for name in names)], script.parent)
+
     def in_bystander(self, file: Path) -> None:
         """A file that may be read, or an executable: of its words, only those that lead up."""
         words = _CLIMBING.findall(_head(file, _PROGRAM_BYTES))
@@ -93,6 +99,10 @@ class Mentions:
             yield from (Path(os.path.normpath(self.home / match)) for match in sorted(matches))
         elif os.path.isdir(path.parent):  # noqa: PTH112  (Path.is_dir raises on a long name)
             yield path.parent  # for a stem, as in data/frame_%d; or for the program to write in
+
+
+def is_script(file: Path) -> bool:
+    return not _head(file, 4).startswith(b"\x7fELF")
 
 
 def _names(text: str) -> list[str]:

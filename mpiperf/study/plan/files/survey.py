@@ -11,7 +11,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from ....core import InputError, Kind
+from ....core import InputError, Kind, Lookup
 from ....system import stdin
 from ....system.text import some
 from ..folder import READ
@@ -19,7 +19,7 @@ from ..owner import check_owner
 from ..placeholders import fill
 from ..study import Study
 from .inputs import find_matches
-from .mentions import Mentions
+from .mentions import Mentions, is_script
 from .view import View
 
 _TOOL_FOLDER = "profile"
@@ -128,7 +128,11 @@ def _survey(study: Study, path: Path) -> View:
                 words += study.program_under(toolset, variant).arguments
             named += mentions.in_arguments(fill(word, values) for word in words)
         programs |= study.files(case) - {f for one in case.variants for f in one.inputs.values()}
+    scripts, elsewhere = _scripts(study)
+    mentions.add(os.path.relpath(script, home) for script in scripts)
     root = [home, *home.parents][mentions.climb]
+    links = {script: script.resolve() for script in scripts if script.is_symlink()}
+    scripts += [target for target in links.values() if target.is_relative_to(root)]
 
     chosen, output = _Tree(), path.resolve()
     _take(chosen, (match for match in listed if match.is_relative_to(root)), _FOR_LISTED, output)
@@ -136,9 +140,16 @@ def _survey(study: Study, path: Path) -> View:
     _take(chosen, named, _FOR_NAMED, output)
     of_command = list(chosen.files)
 
+    _take(chosen, scripts, _FOR_LISTED, output)
+    mentions.in_scripts(scripts)
     mentions.in_text(os.fsdecode(piped[: 1 << 20]))
     mentions.follow([*mentions.paths, *sorted(programs), *of_command])
-    nearby = {entry: _walk(entry, _FOR_UNNAMED, output) for entry in _entries(home, output)}
+    nearby = {
+        entry: _walk(entry, _FOR_UNNAMED, output)
+        for folder in dict.fromkeys([home, *(script.parent for script in scripts)])
+        for entry in _entries(folder, output)
+        if not home.is_relative_to(entry)
+    }
     for file in (*programs, *(entry for entry, tree in nearby.items() if _is_small(entry, tree))):
         mentions.in_bystander(file)
     _take(chosen, mentions.paths, _FOR_NAMED, output)
@@ -152,7 +163,8 @@ def _survey(study: Study, path: Path) -> View:
     apart = "files" if os.path.lexists(root / _TOOL_FOLDER) else ""
 
     # What holds the study's folder is no input, though an argument may look like it: / or /tmp.
-    outside = [str(place) for place in mentions.absolute if not output.is_relative_to(place)]
+    absolute = [*mentions.absolute, *(script.parent for script in elsewhere)]
+    outside = [str(place) for place in absolute if not output.is_relative_to(place)]
 
     def names(paths: Iterable[Path]) -> list[str]:
         return sorted(os.path.relpath(one, home) for one in paths)
@@ -166,10 +178,34 @@ def _survey(study: Study, path: Path) -> View:
         left_out=names(beside - folders - chosen.files.keys()),
         outside=outside,
         stamps={file: stat.st_mtime_ns for file, stat in files_at(outside).items()},
+        scripts=names(scripts),
+        linked_scripts={
+            os.path.relpath(link, home): os.path.relpath(to, home) if to in scripts else str(to)
+            for link, to in links.items()
+        },
         stdin=hashlib.sha256(piped).hexdigest() if piped else "",
         piped=piped,
         study_folder=path,
     )
+
+
+def _scripts(study: Study) -> tuple[list[Path], list[Path]]:
+    """The scripts that run from a copy; and those that an absolute path names in another folder.
+
+    One that is installed, and so is found on PATH or lies in a virtual environment, is neither.
+    """
+    copied, elsewhere = set[Path](), set[Path]()
+    for program in {program for case in study.cases for program in study.programs(case)}:
+        if not (file := program.file) or not is_script(file):
+            continue
+        file = Path(os.path.normpath(file))
+        if (file.parent.parent / "pyvenv.cfg").exists():
+            continue
+        if program.lookup == Lookup.RELATIVE or file.parent == study.home:
+            copied.add(file)
+        elif program.lookup == Lookup.ABSOLUTE:
+            (copied if file.is_relative_to(study.home) else elsewhere).add(file)
+    return sorted(copied), sorted(elsewhere)
 
 
 def _is_small(entry: Path, tree: _Tree) -> bool:

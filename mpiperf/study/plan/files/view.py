@@ -18,6 +18,8 @@ class View:
     named: the files that the arguments and `inputs` name. `listed`: those of `inputs` alone.
     left_out: what is too big to copy, or can't be. A run that looks for one is refused.
     outside: the arguments' absolute paths, and `stamps` the times of change of what lay there.
+    scripts: the programs that run from their copy, since they may work beside themselves.
+    linked_scripts: those that are links, each with its target: a copy, or else an absolute path.
     stdin: a digest; its `piped` bytes are not stored.
     """
 
@@ -29,8 +31,9 @@ class View:
     left_out: Sequence[str] = ()
     outside: Sequence[str] = ()
     stamps: dict[str, int] = field(default_factory=dict)
+    scripts: Sequence[str] = ()
+    linked_scripts: dict[str, str] = field(default_factory=dict)
     stdin: str = ""
-
     piped: bytes = b""
     study_folder: Path | None = None
     notes: Sequence[str] = ()

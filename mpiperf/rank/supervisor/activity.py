@@ -1,0 +1,121 @@
+"""Whether a rank's processes are running their own code, seen from outside them.
+
+CPU time alone cannot tell: a deadlocked rank spins inside MPI at 100% of a core. But Linux marks
+each page that a process touches, and the marks can be cleared. If no page of the program's own code
+is marked again, then it has computed nothing and none of its MPI calls has returned.
+"""
+
+import os
+import re
+import time
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from ...system import processes
+
+# The libraries whose code runs while a rank only waits. All other code counts as the program's,
+# so a library that is missing here can hide a hang, but can never get a healthy job killed.
+_WAITING = re.compile(
+    rb"(lib)?mca_|lib(mpi|mpich|mpi_\w+|open-(pal|rte)\w*|pmi\w*|event\w*|hwloc|numa|xpmem|hcoll)[.-]"
+    rb"|lib(uc[cmpst]\w*|fabric|\w+-fi|psm\w*|ibverbs|rdmacm|mlx\w*|cxi|efa|portals)[.-]"
+    rb"|lib(c|pthread|rt|gomp|omp|iomp5|mpiperf-\w+)[.-]|\[v"
+)
+_LOADER = re.compile(rb"ld(64)?[.-]")
+_CODE = re.compile(rb"^\w+-\w+ ..x. \S+ \S+ \S+ *(.*)$(?:\n.*)*?\nReferenced: +(\d+)", re.M)
+# A process that exits marks its pages of shared code for everyone. It has always run this much of
+# the loader, which a rank in mid-run has not.
+_LOADER_AT_START_KB = 24
+_SPINNING = 0.1  # of a core
+_MOST_UNCLEAR = 8  # looks in a row
+_CLEAR_MARKS, _FLUSH_TLB = "1", "4"  # see clear_refs in proc(5)
+
+
+class Activity(Enum):
+    WORKING = auto()
+    WAITING = auto()
+    UNCLEAR = auto()
+
+
+class _Totals(NamedTuple):
+    at: float
+    pids: list[int]
+    cpu_s: float
+    moved_bytes: int
+
+
+class Observer:
+    """Watches the descendants of this process, from its creation to each `look`."""
+
+    def __init__(self) -> None:
+        self._last = _totals()
+        self._has_marks = _clear(self._last.pids, _CLEAR_MARKS)
+        self._has_flushed, self._unclear = False, 0
+
+    def look(self) -> Activity:
+        """What the processes have done since the last look."""
+        before, self._last = self._last, _totals()
+        activity = self._judge(before, self._last)
+        self._unclear = self._unclear + 1 if activity == Activity.UNCLEAR else 0
+        return Activity.WORKING if self._unclear >= _MOST_UNCLEAR else activity
+
+    def _judge(self, before: _Totals, now: _Totals) -> Activity:
+        if (now.pids, now.moved_bytes) != (before.pids, before.moved_bytes):
+            return Activity.WORKING
+        if now.cpu_s <= before.cpu_s:
+            return Activity.WAITING
+        if not self._has_marks or not (marked := _marked_code(now.pids)):
+            return Activity.WORKING
+        own_kb, loader_kb = marked
+        is_spinning = now.cpu_s - before.cpu_s > _SPINNING * (now.at - before.at)
+        may_be_others = loader_kb >= _LOADER_AT_START_KB
+        if own_kb or may_be_others:
+            _clear(now.pids, _CLEAR_MARKS)
+        if own_kb:
+            self._has_flushed = False
+            return Activity.UNCLEAR if is_spinning and may_be_others else Activity.WORKING
+        if not self._has_flushed:
+            # A tight loop's page stays in the TLB, and so is not marked again. A flush costs a page
+            # fault for each page that is written next, so it is done only now.
+            self._has_flushed = _clear(now.pids, _FLUSH_TLB)
+            return Activity.UNCLEAR
+        return Activity.WAITING
+
+
+def _totals() -> _Totals:
+    pids, cpu_s, moved_bytes = processes.descendants(), 0.0, 0
+    for pid in pids:
+        with suppress(OSError):
+            cpu_s += processes.own_cpu_seconds(pid)
+            counts = Path(f"/proc/{pid}/io").read_bytes().split()
+            moved_bytes += int(counts[1]) + int(counts[3])  # rchar and wchar
+    return _Totals(time.monotonic(), pids, cpu_s, moved_bytes)
+
+
+def _clear(pids: list[int], what: str) -> bool:
+    try:
+        for pid in pids:
+            Path(f"/proc/{pid}/clear_refs").write_text(what)
+    except OSError:
+        return False
+    return True
+
+
+def _marked_code(pids: list[int]) -> tuple[int, int] | None:
+    """The marked kB of the program's own code, and of the loader; None if Linux does not say."""
+    own_kb = loader_kb = 0
+    for pid in pids:
+        try:
+            mappings = _CODE.findall(Path(f"/proc/{pid}/smaps").read_bytes())
+        except OSError:
+            return None
+        if not mappings:
+            return None
+        for path, marked_kb in mappings:
+            name = os.path.basename(path)  # noqa: PTH119  (it is bytes)
+            if _LOADER.match(name):
+                loader_kb = max(loader_kb, int(marked_kb))
+            elif not _WAITING.match(name):
+                own_kb += int(marked_kb)
+    return own_kb, loader_kb

@@ -1,0 +1,148 @@
+"""A program that makes progress is never killed, a real hang is, and no measurement is lost."""
+
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from compilers import PROGRAMS, build_c
+from harness import MPIPERF, Cli, need
+
+import mpiperf
+
+TWO = ("-n", 2, "--oversubscribe")
+thorough = pytest.mark.thorough
+
+
+def stalls(cli):
+    return build_c(cli, PROGRAMS / "stalls.c")
+
+
+@thorough
+@pytest.mark.parametrize("kind", ["messages", "sleeps", "one-computes"])
+@pytest.mark.parametrize("profiler", ["timers", "timers+mpi"])
+def test_an_unmarked_program_runs_ten_times_past_the_limit(each_mpi, kind, profiler):
+    each_mpi("run", *TWO, "--timeout", 0.6, "--profiler", profiler, stalls(each_mpi), kind, 7)
+
+    assert each_mpi.show("run.h5")["wall_s"] > 6
+
+
+@thorough
+def test_a_python_rank_may_compute_long_inside_one_marked_step(cli):
+    script = """
+        import time, mpiperf
+        from mpi4py import MPI
+        for step in mpiperf.steps(4):
+            end = time.time() + 6 * (step == 3 and MPI.COMM_WORLD.rank)
+            while time.time() < end:
+                pass
+            MPI.COMM_WORLD.Barrier()
+    """
+    cli("run", *TWO, "--timeout", 0.6, cli.write("long.py", script))
+
+    assert cli.show("run.h5")["wall_s"] > 6
+
+
+@thorough
+def test_under_the_users_launcher_rank_0_waits_for_a_rank_that_still_works(cli):
+    cli("run", "--timeout", 0.6, stalls(cli), "one-works-on", 7, before=cli.mpiexec(2))
+
+    assert cli.show("run.h5")["wall_s"] > 6
+
+
+@pytest.mark.parametrize(("profiler", "said"), [("timers", "hung:"), ("mpi", "hung in MPI_Recv:")])
+def test_a_deadlock_is_ended_and_named(each_mpi, profiler, said):
+    words = ("--timeout", 1, "--profiler", profiler, stalls(each_mpi), "deadlock", 0)
+
+    assert said in each_mpi("run", *TWO, *words, status=1).stderr
+    assert each_mpi.survivors() == []
+
+
+@thorough
+def test_unmarked_lammps_runs_past_the_limit(tmp_path):
+    need(shutil.which("lmp"), "LAMMPS is not installed")
+    cli = Cli(tmp_path, "openmpi")
+    deck = """
+        lattice fcc 0.84
+        region box block 0 6 0 6 0 6
+        create_box 1 box
+        create_atoms 1 box
+        mass * 1
+        pair_style lj/cut 2.5
+        pair_coeff * * 1 1
+        fix move all nve
+        timer timeout 7 every 100
+        run 100000000
+    """
+    command = ("lmp", "-in", cli.write("in.lj", deck), "-screen", "none", "-log", "none")
+    cli("run", *TWO, "--timeout", 0.6, "--", *command)
+
+    assert cli.show("run.h5")["wall_s"] > 6
+
+
+@thorough
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT])
+def test_a_run_that_is_cut_short_is_diagnosed_as_cut(cli, ending):
+    process = cli.start("run", *TWO, stalls(cli), "sleeps", 600)
+    while not any(cli.folder.glob(".run.h5.spool-*/rank-0.started")):
+        time.sleep(0.05)
+    time.sleep(3)
+    process.send_signal(ending)
+    assert "Traceback" not in process.communicate()[1]
+
+    shown, said = cli.show("run.h5"), cli("show", "run.h5").stdout
+    assert shown["cases"][0]["status"] == "cut" and "wall_s" not in shown
+    assert shown["mpi"]["MPI_Allreduce"]["calls"] > 2 and shown["efficiency"]["parallel"] > 0
+    assert "This run was cut short" in said and "The ranks' time is" in said
+
+
+def test_a_run_that_its_launcher_did_not_bind_keeps_its_profile(tmp_path):
+    cli = Cli(tmp_path, "openmpi")
+    launcher = f"{next(cli.mpi.programs('mpirun'))} --bind-to none"
+    said = cli("run", "--launcher", launcher, stalls(cli), "steps", 0).stdout
+
+    assert "not placed or bound as asked" in said
+    assert cli.show("run.h5")["mpi"]["MPI_Barrier"]["calls"] == 101
+
+
+def test_a_finished_run_that_exits_with_an_error_keeps_its_profile(cli):
+    said = cli("run", *TWO, stalls(cli), "steps", 0, 3, status=1).stderr
+
+    assert "exited with status 3" in said and "What it measured is in" in said
+    shown = cli.show("run.h5")
+    assert (shown["cases"][0]["status"], shown["mpi"]["MPI_Barrier"]["calls"]) == ("failed", 202)
+    assert mpiperf.load(cli.folder / "run.h5").valid.empty
+
+
+@thorough
+def test_a_program_that_writes_decimal_commas_gets_a_figure(cli):
+    need(shutil.which("localedef"), "localedef is not installed")
+    made = cli.run(["localedef", "-i", "de_DE", "-f", "UTF-8", "./de_DE.UTF-8"], status=None)
+    need(not made.returncode, "the locales' sources are not installed")
+    words = ("--profilers", "mpi", "--blocks", 2, "-o", "out", "--", stalls(cli), "steps", 0)
+    cli("overhead", *words, LOCPATH=str(cli.folder), LC_ALL="de_DE.UTF-8")
+
+    row = cli.show("out")["overhead"][0]
+    assert (row["status"], row["method"]) == ("ok", "switch")
+
+
+@thorough
+def test_ctrl_c_while_the_libraries_load_gives_no_traceback(cli):
+    cli.write("slow.py", "import time; time.sleep(60)")
+    for wait_s in (0, 0.03, 0.06, 0.1, 0.2, 0.4):
+        # Python's own start-up is over once it reports our first import.
+        process = subprocess.Popen(
+            [MPIPERF[0], "-X", "importtime", *MPIPERF[1:], "run", "slow.py"],
+            cwd=cli.folder,
+            env=cli.env,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        next(line for line in process.stderr if "mpiperf.core" in line)
+        time.sleep(wait_s)
+        process.send_signal(signal.SIGINT)
+
+        assert "Traceback" not in process.stderr.read()
+        assert process.wait() in (-signal.SIGINT, 128 + signal.SIGINT)
