@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 import mpiperf
-from mpiperf.topics.coupling import model as coupling
-from mpiperf.topics.coupling.from_runs import observe
-from mpiperf.topics.coupling.observed import spread
+from mpiperf.analysis.kernel_coupling import model as coupling
+from mpiperf.analysis.observed.case import spread
+from mpiperf.analysis.observed.from_runs import observe
 
 TARGET_PERCENT = 7.0
 JOB = Path(__file__).parent.parent / "jobs" / "coupling.toml"

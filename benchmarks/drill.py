@@ -33,7 +33,7 @@ from pathlib import Path
 import mpiperf
 from mpiperf import analysis, cli
 from mpiperf.report import topics
-from mpiperf.study.execute.scout import build_libraries
+from mpiperf.study.execute.calibrate import build_libraries
 from mpiperf.study.plan.planner import plan
 from mpiperf.study.plan.spec import Spec, check_spec
 from mpiperf.system import processes

@@ -18,12 +18,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mpiperf.analysis.observed.case import Observed
+from mpiperf.analysis.observed.from_tables import read_tables
+from mpiperf.analysis.prediction.model import predict
+from mpiperf.analysis.prediction.question import MIN_VALUES, pose
 from mpiperf.stats.intervals import Interval
-from mpiperf.store.tables.columns import Choice
-from mpiperf.topics.coupling.from_tables import read_tables
-from mpiperf.topics.coupling.observed import Observed
-from mpiperf.topics.prediction.model import predict
-from mpiperf.topics.prediction.question import MIN_VALUES, pose
+from mpiperf.store.tables.columns import ColumnChoice
 
 REACH = 4
 MEAN_PERCENT, WORST_PERCENT, LEAST_COVERED, WIDEST = 22, 70, 0.9, 10
@@ -68,7 +68,7 @@ def time(case: Observed) -> float:
 
 
 def trials(file: Path, every_cut: bool) -> list[Trial]:
-    cases, _ = read_tables([file], Choice())
+    cases, _ = read_tables([file], ColumnChoice())
     axis = "" if len({case.ranks for case in cases}) > 1 else next(iter(cases[0].params))
     place = Trial("", axis, cases, cases[0]).place
     cases.sort(key=place)

@@ -10,14 +10,14 @@ TYPE_CHECKING = False  # importing typing would put off the command's handling o
 if TYPE_CHECKING:
     from typing import Any
 
+    from .analysis.flags import Flag
     from .apps import App, Context, Plan, Solver
     from .core.errors import InputError
     from .core.profile import Entry, Profile
     from .profilers.interface import Command, NoProfile, Profiler, Unavailable
-    from .rank.python.marks import region, steps
+    from .rank.python.marks import steps
     from .report import words
     from .report.document import Figure, Section, Table
-    from .report.flags import Flag
     from .report.topics import Topic
     from .stats import intervals
     from .store.results import Results, load
@@ -55,7 +55,7 @@ _HOMES = {
     ".core.profile": ("Entry", "Profile"),
     ".rank.python.marks": ("region", "steps"),
     ".report.document": ("Figure", "Section", "Table"),
-    ".report.flags": ("Flag",),
+    ".analysis.flags": ("Flag",),
     ".report.topics": ("Topic",),
     ".store.results": ("Results", "load"),
 }

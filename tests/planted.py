@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mpiperf.analysis.observed.case import Observed, Sample
 from mpiperf.core.chains import windows
-from mpiperf.topics.coupling.observed import Observed, Sample
 
 # The joint between two kernels adds this part of their time; so a step's truth is known.
 JOINTS = {("a", "b"): -0.15, ("b", "c"): -0.10, ("c", "d"): 0.05, ("d", "a"): -0.20}

@@ -12,13 +12,13 @@ from synthetic import DATA
 
 import mpiperf
 from mpiperf import analysis
+from mpiperf.analysis import race as variants
 from mpiperf.core.run import IDENTITY, RankRow
 from mpiperf.launch.site import Site
 from mpiperf.store.read import read_run
 from mpiperf.study.plan.dry_run import describe, rehearse
 from mpiperf.study.plan.spec import CouplingTable, Spec, ToolTable, read_spec
 from mpiperf.study.plan.tables import CheckTable, MetricTable, VariantTable
-from mpiperf.topics.variants import model as variants
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

@@ -15,7 +15,7 @@ import numpy as np
 from mpiperf.launch import library
 from mpiperf.profilers.interface import Command
 from mpiperf.profilers.switch import output
-from mpiperf.profilers.switch.aids import SWITCH_FILE, Aids, Switch
+from mpiperf.profilers.switch.preloads import SWITCH_FILE, Preloads, Switch
 
 TOOL = """
 #include <mpi.h>
@@ -70,8 +70,8 @@ APART_US = (0, 1, 3, 20)
 
 if __name__ == "__main__":
     mpi = library.of_python()
-    aids = Aids(switch=Switch(seed=1, slot_steps=1))
-    aids.build(mpi)
+    preloads = Preloads(switch=Switch(seed=1, slot_steps=1))
+    preloads.build(mpi)
     with tempfile.TemporaryDirectory() as name:
         folder, mpicc = Path(name), next(mpi.programs("mpicc"))
         for file, source, flags in ("tool", TOOL, ["-shared"]), ("program", PROGRAM, []):
@@ -79,7 +79,7 @@ if __name__ == "__main__":
             subprocess.run(words, input=source, text=True, check=True)
         for apart_us in APART_US:
             command = Command((str(folder / "program"), str(apart_us), str(mpi.library)))
-            command = aids.wrap(command.with_preload(folder / "tool"), mpi, folder)
+            command = preloads.wrap(command.with_preload(folder / "tool"), mpi, folder)
             env = {**os.environ, **command.env, "MPIPERF_RECORD": name}
             done = subprocess.run(command.argv, env=env, stdout=subprocess.PIPE, check=True)
             on = output.read(folder / SWITCH_FILE, True).slots["on"]

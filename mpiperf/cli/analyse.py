@@ -15,7 +15,7 @@ from .overwrite import refuse_to_replace
 
 if TYPE_CHECKING:
     from ..report.document import Section
-    from ..store.tables.columns import Choice
+    from ..store.tables.columns import ColumnChoice
 
 
 def show(
@@ -70,12 +70,12 @@ def report(
     say(f"Wrote {output}{also}")
 
 
-def _read(paths: list[Path], choice: "Choice") -> list["Section"]:
+def _read(paths: list[Path], choice: "ColumnChoice") -> list["Section"]:
     """With a table among the paths, only coupling and scaling are analysed."""
     from ..report import topics
+    from ..report.sections import scaling
     from ..store.results import load
     from ..store.spreadsheet import is_table
-    from ..topics.scaling import section as scaling
 
     if choice.columns or any(map(is_table, paths)):
         return scaling.of_tables(paths, choice)

@@ -26,7 +26,7 @@ def doctor(
     """
     from ..profilers.toolset import installed
     from ..study.execute.doctor import examine
-    from ..study.execute.survey import Diagnosis
+    from ..study.execute.node_checks import Diagnosis
 
     with unwinding_at_ctrl_c():
         checks = list(examine(folder, hostfile, launcher))

@@ -86,10 +86,10 @@ def compare(
     full: Full = False,
 ) -> None:
     """Compare two studies, by step, metric and kernel."""
+    from ..analysis.two_studies import compare as changes_between
+    from ..report.sections import compare as comparison
+    from ..report.sections import excluded
     from ..store.results import load
-    from ..topics.audit import excluded
-    from ..topics.compare import section as comparison
-    from ..topics.compare.model import compare as changes_between
 
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above is {fail_above}: give a percentage, such as 5.")

@@ -170,8 +170,8 @@ def conduct(
         print(*describe(planned, folder), sep="\n")
         return
 
+    from ..report.gate import failures
     from ..study.execute.driver import drive
-    from ..study.judge.gate import failures
     from .progress import progress_display
 
     with unwinding_at_ctrl_c(), progress_display(planned.skipped) as tell:

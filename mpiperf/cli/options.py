@@ -9,7 +9,7 @@ from typer import Argument, Context, Option
 from ..core import InputError, Row
 
 if TYPE_CHECKING:
-    from ..store.tables.columns import Choice
+    from ..store.tables.columns import ColumnChoice
 
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Full = Annotated[bool, Option("--full", help="Print everything, not a screenful.")]
@@ -79,8 +79,8 @@ def study_keys(context: Context) -> Row:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}
 
 
-def parse_columns(columns: list[str] | None, metric: str) -> "Choice":
-    from ..store.tables.columns import Choice
+def parse_columns(columns: list[str] | None, metric: str) -> "ColumnChoice":
+    from ..store.tables.columns import ColumnChoice
 
     named: dict[str, str] = {}
     for text in columns or []:
@@ -88,7 +88,7 @@ def parse_columns(columns: list[str] | None, metric: str) -> "Choice":
         if not (name and heading) or name in named:
             raise InputError(f"--column {text}: give each name once, as in ranks=HEADING.")
         named[name] = heading
-    return Choice(named, metric)
+    return ColumnChoice(named, metric)
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, int | float | str]:

@@ -41,13 +41,13 @@ def predict(
     full: Full = False,
 ) -> None:
     """Predict a case that was not run, or choose the ranks for a goal."""
+    from ..analysis.observed.from_runs import read_cases
+    from ..analysis.prediction import model as prediction
+    from ..analysis.prediction import planning
+    from ..analysis.prediction.question import pose
+    from ..analysis.prediction.transfer import to_machine
+    from ..report.sections.prediction import plan_section, section
     from ..store.results import load
-    from ..topics.coupling.from_runs import read_cases
-    from ..topics.prediction import model as prediction
-    from ..topics.prediction import planning
-    from ..topics.prediction.question import pose
-    from ..topics.prediction.section import plan_section, section
-    from ..topics.prediction.transfer import to_machine
 
     given, powers = parse_settings(settings), _powers(exponents or [])
     share, deadline_s = _share(efficiency), _seconds(deadline)

@@ -21,7 +21,7 @@ _SIGNAL_LAG_S = 2.0
 _ANSWER_S = 20
 
 
-class Source(StrEnum):
+class AllocationSource(StrEnum):
     """Who gave the nodes."""
 
     HERE = ""  # this host alone
@@ -35,11 +35,11 @@ class Source(StrEnum):
 
 # What each scheduler sets in a job. Flux is first, since it may run inside another's job.
 _SIGNS = {
-    Source.FLUX: ("FLUX_URI",),
-    Source.SLURM: ("SLURM_JOB_ID", "SLURM_JOB_NUM_NODES"),
-    Source.PBS: ("PBS_NODEFILE",),
-    Source.LSF: ("LSB_MCPU_HOSTS",),
-    Source.GRID_ENGINE: ("PE_HOSTFILE",),
+    AllocationSource.FLUX: ("FLUX_URI",),
+    AllocationSource.SLURM: ("SLURM_JOB_ID", "SLURM_JOB_NUM_NODES"),
+    AllocationSource.PBS: ("PBS_NODEFILE",),
+    AllocationSource.LSF: ("LSB_MCPU_HOSTS",),
+    AllocationSource.GRID_ENGINE: ("PE_HOSTFILE",),
 }
 
 
@@ -54,7 +54,7 @@ class Allocation:
     resident_jobs: how many launches a node admits at once; None if the site does not say.
     """
 
-    source: Source = Source.HERE
+    source: AllocationSource = AllocationSource.HERE
     nodes: int = 1
     cores: int = 1
     hosts: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ def detect(hostfile: Path | None = None) -> Allocation:
     if hostfile:
         slots = read_hosts(hostfile)
         cores = min(slots.values()) if max(slots.values()) > 1 else found.cores
-        source = found.source or Source.HOSTFILE
+        source = found.source or AllocationSource.HOSTFILE
         found = Allocation(source, len(slots), cores, tuple(slots))
     if not found.source:
         return found  # a site's nodes and launcher are not those of its login node
@@ -80,13 +80,16 @@ def detect(hostfile: Path | None = None) -> Allocation:
         cores=site.cores_per_node or found.cores,
         launcher=site.launcher,
         # `flux run` gives a core to one job at a time, and queues the next.
-        resident_jobs=site.resident_jobs or (1 if found.source == Source.FLUX else None),
+        resident_jobs=site.resident_jobs or (1 if found.source == AllocationSource.FLUX else None),
     )
 
 
 def assume(site: Site) -> Allocation:
     """The allocation that a job at this site will have."""
-    cores, source = site.cores_per_node, Source(site.scheduler or Source.HOSTFILE)
+    cores, source = (
+        site.cores_per_node,
+        AllocationSource(site.scheduler or AllocationSource.HOSTFILE),
+    )
     return Allocation(
         source,
         nodes=0,
@@ -98,30 +101,30 @@ def assume(site: Site) -> Allocation:
     )
 
 
-def _scheduler() -> Source:
+def _scheduler() -> AllocationSource:
     inside = (source for source, names in _SIGNS.items() if all(map(os.environ.get, names)))
-    return next(inside, Source.HERE)
+    return next(inside, AllocationSource.HERE)
 
 
 def _of_scheduler() -> Allocation:
     env, source, cores = os.environ, _scheduler(), cores_here()
     match source:
-        case Source.SLURM:
+        case AllocationSource.SLURM:
             counts = re.findall(r"(?:^|,)(\d+)", env.get("SLURM_JOB_CPUS_PER_NODE", ""))
             # Slurm may count hardware threads. Under salloc, this host is not one of the job's.
             here = [cores] if "SLURMD_NODENAME" in env or not counts else []
             fewest = min([*map(int, counts), *here])
             return Allocation(source, int(env["SLURM_JOB_NUM_NODES"]), fewest)
-        case Source.FLUX:
+        case AllocationSource.FLUX:
             hosts = _flux_hosts()
-        case Source.PBS:
+        case AllocationSource.PBS:
             hosts = tuple(read_hosts(Path(env["PBS_NODEFILE"])))
-        case Source.LSF:
+        case AllocationSource.LSF:
             words = env["LSB_MCPU_HOSTS"].split()
             slots = dict(zip(words[::2], map(int, words[1::2]), strict=True))
             # A launch node comes with one slot, and is not for ranks.
             hosts = tuple(host for host in slots if slots[host] == max(slots.values()))
-        case Source.GRID_ENGINE:
+        case AllocationSource.GRID_ENGINE:
             slots = _grid_engine_slots(Path(env["PE_HOSTFILE"]))
             # Its nodes are shared unless asked for whole, so only the slots are ours.
             hosts, cores = tuple(slots), min(cores, *slots.values())
@@ -179,7 +182,7 @@ def _ask(*argv: str) -> str:
 
 def _ask_slurm(field: str) -> str:
     """A field of squeue for this job; "" if there is no such job, or no answer."""
-    if _scheduler() != Source.SLURM:
+    if _scheduler() != AllocationSource.SLURM:
         return ""
     job = f"--jobs={os.environ['SLURM_JOB_ID']}"
     return _ask("squeue", "--noheader", "--states=all", job, f"--format={field}")
@@ -195,7 +198,10 @@ def seconds_left() -> float | None:
     if match := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", _ask_slurm("%L")):
         days, hours, minutes, seconds = (int(field or 0) for field in match.groups())
         limits.append(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
-    if _scheduler() == Source.FLUX and (left := _ask("flux", "job", "timeleft")).isdecimal():
+    if (
+        _scheduler() == AllocationSource.FLUX
+        and (left := _ask("flux", "job", "timeleft")).isdecimal()
+    ):
         limits.append(int(left))
     return min(limits, default=None)
 

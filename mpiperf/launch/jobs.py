@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ..core import Cause
 from ..rank.job import SPOOL_VARIABLE
-from ..rank.spool import Deliveries, Flag, departed, flags
+from ..rank.spool import Deliveries, SpoolFlag, departed, flags
 from ..system import processes
 from . import allocation
 
@@ -67,7 +67,7 @@ class _Watch:
         status, raised = self._process.poll(), flags(self._spool)
         if status:
             return status
-        if Flag.FAILED in raised:
+        if SpoolFlag.FAILED in raised:
             return self._failure(has_exited=status is not None)
         if status is not None or not self._ranks:
             return status
@@ -79,13 +79,13 @@ class _Watch:
         self._departed = departed(self._spool)
         waited_s = time.monotonic() - self._since
         if self.start_s is None:
-            if Flag.STARTED not in raised:
+            if SpoolFlag.STARTED not in raised:
                 return STALLED if waited_s > start_limit_s else None
             self.start_s = waited_s
         if self._has_finished:
             return 0 if self._idle_s() > end_limit_s else None
         # To count the records opens every node's file, so it is rare.
-        if Flag.FINISHED not in raised:
+        if SpoolFlag.FINISHED not in raised:
             self._since = time.monotonic()
         elif waited_s > LEAST_START_S:
             self._has_finished = self._left.refresh() == self._ranks

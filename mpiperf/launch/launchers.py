@@ -14,7 +14,7 @@ from typing import ClassVar
 from ..core import Binding, InputError, Layout, Mpi
 from ..core.environment import matches
 from ..system.cores import physical_cores
-from .allocation import Allocation, Source
+from .allocation import Allocation, AllocationSource
 
 # Variables that are true of one host or one shell, and those that Open MPI passes on by itself.
 _NOT_FORWARDED = (
@@ -48,7 +48,7 @@ class Launcher:
         raise NotImplementedError
 
     def environment(self) -> dict[str, str]:
-        if self.allocation.source != Source.SLURM:
+        if self.allocation.source != AllocationSource.SLURM:
             return {}
         # An mpiexec starts its daemons by srun. Those must share nodes, see every core, and get
         # our environment even in a job that was submitted with --export=NONE.
@@ -189,9 +189,9 @@ class Flux(Launcher):
 
 
 # A scheduler's own launcher, and what starts an allocation in which it works.
-_OF_SCHEDULERS: dict[str, tuple[type[Launcher], Source, str]] = {
-    Srun.name: (Srun, Source.SLURM, "Use `mpiperf submit`, or start this inside salloc."),
-    Flux.name: (Flux, Source.FLUX, "Start this inside `flux alloc` or `flux batch`."),
+_OF_SCHEDULERS: dict[str, tuple[type[Launcher], AllocationSource, str]] = {
+    Srun.name: (Srun, AllocationSource.SLURM, "Use `mpiperf submit`, or start this inside salloc."),
+    Flux.name: (Flux, AllocationSource.FLUX, "Start this inside `flux alloc` or `flux batch`."),
 }
 _MPIEXECS = {kind.name: kind for kind in (OpenMpi, Hydra, IntelMpi, Pals)}
 _Found = tuple[type[Launcher], str, str]  # the kind, the path and the version
@@ -229,12 +229,12 @@ def _installed(mpi: Mpi) -> Iterator[_Found]:
 
 def _own(mpi: Mpi, allocation: Allocation) -> _Found:
     """A library's own mpiexec surely speaks its protocol, which srun need not."""
-    if allocation.source == Source.FLUX:  # an mpiexec would need ssh to reach its nodes
+    if allocation.source == AllocationSource.FLUX:  # an mpiexec would need ssh to reach its nodes
         return _schedulers_own(Flux.name, allocation)
     for found in _installed(mpi):
         if found[0].family == mpi.family:
             return found
-    if allocation.source == Source.SLURM:
+    if allocation.source == AllocationSource.SLURM:
         return _schedulers_own(Srun.name, allocation)
     raise InputError(
         f"no mpiexec on PATH belongs to the MPI library ({mpi.version}, {mpi.library}). "

@@ -11,7 +11,7 @@ from typing import Any
 from ..core import InputError, Mpi, unknown
 from .declared import Declared
 from .interface import Command, Options, Profiler, Unavailable
-from .switch.aids import Aids
+from .switch.preloads import Preloads
 
 _WITH_TIMERS = "Its arm runs the timers too, and its overhead includes theirs."
 _KINDS = {bool: "true or false", str: "text", list: "a list of words", int: "a whole number"}
@@ -24,7 +24,7 @@ class Toolset:
     tools: tuple[Profiler, ...] = ()
     command: tuple[str, ...] = ()  # an instrumented build that replaces the study's command
     notes: tuple[str, ...] = ()
-    aids: Aids = Aids()  # noqa: RUF009  (it is frozen)
+    preloads: Preloads = Preloads()  # noqa: RUF009  (it is frozen)
 
     @property
     def background(self) -> bool:
@@ -47,7 +47,7 @@ class Toolset:
         try:
             for tool in self.tools:
                 tool.check(mpi, python)
-            self.aids.build(mpi)
+            self.preloads.build(mpi)
         except Unavailable as reason:
             return str(reason)
         return ""
@@ -55,7 +55,7 @@ class Toolset:
     def wrap(self, command: Command, mpi: Mpi, output: Path) -> Command:
         for tool in self.tools:
             command = tool.wrap(command, mpi, output)
-        command = self.aids.wrap(command, mpi, output)
+        command = self.preloads.wrap(command, mpi, output)
         return replace(command, notes=(*command.notes, *self.notes))
 
 

@@ -28,7 +28,7 @@ _HEAD = struct.Struct("<8sqq")  # the magic, the bytes of JSON, the bytes of par
 _BATCH_BYTES = 1 << 24
 
 
-class Flag(StrEnum):
+class SpoolFlag(StrEnum):
     STARTED = "rank-0.started"
     FINISHED = "rank-0.finished"
     FAILED = "first.fault"
@@ -48,7 +48,7 @@ def is_spool(folder: Path) -> bool:
         return not folder.is_symlink() and bool(Job.load(folder).ranks)
     except (OSError, ValueError, KeyError, TypeError):
         files = (path for path in folder.rglob("*") if not path.is_dir())
-        return folder.is_dir() and all(file.name == Flag.FAILED for file in files)
+        return folder.is_dir() and all(file.name == SpoolFlag.FAILED for file in files)
 
 
 def _here() -> str:
@@ -68,15 +68,15 @@ def departed(spool: Path) -> set[int]:
     return {int(rank) for rank, pid in lines if not processes.alive(int(pid))}
 
 
-def raise_flag(spool: Path, flag: Flag, text: str = "") -> None:
+def raise_flag(spool: Path, flag: SpoolFlag, text: str = "") -> None:
     with suppress(FileExistsError), (spool / flag).open("x") as file:
         file.write(text)
 
 
-def flags(spool: Path) -> set[Flag]:
+def flags(spool: Path) -> set[SpoolFlag]:
     # NFS remembers for a while that a name was absent, but it checks a listing afresh.
     names = {path.name for path in spool.glob("*")}
-    return {flag for flag in Flag if flag in names}
+    return {flag for flag in SpoolFlag if flag in names}
 
 
 def deliver(

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from ..analysis.flags import Flag
 from ..core import InputError, Method, Row, Status
 from ..store.results import Results
 from . import words
 from .document import Section
-from .flags import Flag
 
 
 @dataclass(frozen=True)

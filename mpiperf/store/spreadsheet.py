@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..core import InputError
 from .tables import columns, delimited, extrap, hyperfine, reframe
-from .tables.columns import Choice, Line
+from .tables.columns import ColumnChoice, Line
 from .tables.sheet import Sheet
 
 MAX_BYTES = 20_000_000
@@ -58,7 +58,7 @@ def _perflogs(folder: Path) -> Iterator[Path]:
         yield from (log for log in logs if reframe.recognises(_head(log)))
 
 
-def read_rows(path: Path, choice: Choice) -> tuple[list[Line], list[str]]:
+def read_rows(path: Path, choice: ColumnChoice) -> tuple[list[Line], list[str]]:
     """The rows, and notes on how they were read. Messages name a line; the caller adds the file."""
     return columns.lines(_sheet(_text(path), choice), choice)
 
@@ -75,7 +75,7 @@ def _text(path: Path) -> str:
     return unicodedata.normalize("NFKC", text)
 
 
-def _sheet(text: str, choice: Choice) -> Sheet:
+def _sheet(text: str, choice: ColumnChoice) -> Sheet:
     lines, head = list(io.StringIO(text)), text[:_HEAD_BYTES]
     try:
         if extrap.is_text(head):

@@ -27,7 +27,7 @@ _SMALL_CELLS, _SPARSE_CELLS = 1 << 20, 16
 _Samples = Iterator[tuple[np.ndarray, ...]]
 
 
-class Record(Protocol):
+class RankSource(Protocol):
     """What one rank left; rank/record.py has the fields of its arrays."""
 
     @property
@@ -43,7 +43,7 @@ class Record(Protocol):
 def write_run(
     path: Path,
     run: Run,
-    records: Sequence[Record],
+    records: Sequence[RankSource],
     profiles: Sequence[Profile],
     even_if_invalid: bool = False,
 ) -> None:
@@ -63,7 +63,7 @@ def write_run(
         os.fsync(stream.fileno())
 
 
-def _row(run: Run, record: Record, measured: bool) -> RankRow:
+def _row(run: Run, record: RankSource, measured: bool) -> RankRow:
     row = record.row(measured)
     return row if _has_own_times(run) else row._replace(startup_s=math.nan, shutdown_s=math.nan)
 
@@ -74,7 +74,7 @@ def _has_own_times(run: Run) -> bool:
 
 
 def _write_samples(
-    file: h5py.File, run: Run, records: Sequence[Record], profiles: Sequence[Profile]
+    file: h5py.File, run: Run, records: Sequence[RankSource], profiles: Sequence[Profile]
 ) -> None:
     if entries := [astuple(entry) for profile in profiles for entry in profile.entries]:
         file["profile"] = np.array(entries, format.ENTRY)
@@ -89,7 +89,9 @@ def _write_samples(
             _append_table(file, name, columns)
 
 
-def _write_times(file: h5py.File, records: Sequence[Record], profiles: Sequence[Profile]) -> None:
+def _write_times(
+    file: h5py.File, records: Sequence[RankSource], profiles: Sequence[Profile]
+) -> None:
     steps = records[0].steps()
     if len(steps):
         file["steps/info"] = steps[["loop", "turn", "counted"]].astype(format.STEP)
@@ -105,7 +107,7 @@ def _write_times(file: h5py.File, records: Sequence[Record], profiles: Sequence[
         _write_phases(file, len(records), phases[0])
 
 
-def _gathered(records: Sequence[Record]) -> dict[str, Columns]:
+def _gathered(records: Sequence[RankSource]) -> dict[str, Columns]:
     parts: dict[str, list[Columns]] = {}
     for record in records:
         for name, columns in record.tables().items():
@@ -117,7 +119,7 @@ def _gathered(records: Sequence[Record]) -> dict[str, Columns]:
     }
 
 
-def _write_kernels(file: h5py.File, records: Sequence[Record], steps: int) -> None:
+def _write_kernels(file: h5py.File, records: Sequence[RankSource], steps: int) -> None:
     # Ranks may meet regions in different orders, or not at all.
     parents: dict[str, str] = {}
     counts = []
@@ -134,7 +136,7 @@ def _write_kernels(file: h5py.File, records: Sequence[Record], steps: int) -> No
     shape = (len(records), steps, len(parents))
     totals = np.zeros((len(records), len(parents)), format.TOTAL)
 
-    def in_steps(record: Record) -> tuple[np.ndarray, ...]:
+    def in_steps(record: RankSource) -> tuple[np.ndarray, ...]:
         """Adds the rank's totals, and returns the columns that kernel_steps.SPARSE names."""
         samples, own = record.samples(), totals[record.rank]
         columns = np.array([column.get(name, -1) for name, _ in record.regions()], int)

@@ -10,7 +10,7 @@ from harness import Cli, need
 import mpiperf
 from mpiperf.profilers.pmpi import build
 from mpiperf.profilers.pmpi.calls import CALLS
-from mpiperf.profilers.pmpi.roles import Role, role
+from mpiperf.profilers.pmpi.roles import CallRole, role
 
 RUN = ("run", "--oversubscribe", "--force", "--profiler", "mpi", "-n", 2, "-o", "run.h5")
 
@@ -66,11 +66,11 @@ def test_the_table_is_held_to_the_librarys_own_header(every_mpi, monkeypatch):
 
 def test_calls_with_like_names_have_their_own_roles():
     expected = {
-        Role.COLLECTIVE: "Intercomm_merge Allreduce_init Scatter Reduce_scatter Win_free",
-        Role.START: "Isend Iallreduce Startall Rget Isendrecv",
-        Role.COLLECTIVE_FILE: "File_write_all File_read_ordered File_set_size",
-        Role.FILE: "File_write_at File_iwrite_all File_seek",
-        Role.COMPLETION: "Waitall Win_flush_all Buffer_detach",
+        CallRole.COLLECTIVE: "Intercomm_merge Allreduce_init Scatter Reduce_scatter Win_free",
+        CallRole.START: "Isend Iallreduce Startall Rget Isendrecv",
+        CallRole.COLLECTIVE_FILE: "File_write_all File_read_ordered File_set_size",
+        CallRole.FILE: "File_write_at File_iwrite_all File_seek",
+        CallRole.COMPLETION: "Waitall Win_flush_all Buffer_detach",
     }
     for kind, names in expected.items():
         assert {role(f"MPI_{name}") for name in names.split()} == {kind}

@@ -8,7 +8,7 @@ import pytest
 from harness import TIMEOUT_S
 
 from mpiperf.rank.job import Job, Turns
-from mpiperf.rank.spool import Flag, flags, prepare
+from mpiperf.rank.spool import SpoolFlag, flags, prepare
 from mpiperf.rank.supervisor.link import Baton
 from mpiperf.rank.supervisor.schedule import SET_UP, schedule
 from mpiperf.system import processes
@@ -70,4 +70,4 @@ def test_a_supervisor_that_outlived_its_driver_does_not_wait_for_it(tmp_path, dr
     )
 
     done = subprocess.run([sys.executable, "-c", script, spool, "true"], timeout=TIMEOUT_S)
-    assert done.returncode == 1 and Flag.FAILED in flags(spool)
+    assert done.returncode == 1 and SpoolFlag.FAILED in flags(spool)

@@ -15,11 +15,11 @@ from synthetic import DATA, forge, in_step, profiled, with_tables
 
 import mpiperf
 from mpiperf import Figure, Section
+from mpiperf.analysis.prediction import model, planning, question
 from mpiperf.report import html, terms, topics
-from mpiperf.store.tables.columns import Choice
-from mpiperf.topics.prediction import model, planning, question
-from mpiperf.topics.prediction import section as prediction
-from mpiperf.topics.scaling.section import of_tables
+from mpiperf.report.sections import prediction
+from mpiperf.report.sections.scaling import of_tables
+from mpiperf.store.tables.columns import ColumnChoice
 
 FAULTS = Path(__file__).with_name("faults.js").read_text("utf-8")
 OTHERS = ("klein-gordon.mpiP", "fpmpi_profile.txt", "tau", "synthetic-craypat.rpt")
@@ -125,7 +125,7 @@ def long_names(folder):
 def table(folder):
     lines = [f"{2**n},{size},{size * (0.01 + 2**-n)}" for n in range(11) for size in (50, 100, 400)]
     (folder / "times.csv").write_text("\n".join(["nodes,size,time", *lines]))
-    return of_tables([folder / "times.csv"], Choice({}, ""))
+    return of_tables([folder / "times.csv"], ColumnChoice({}, ""))
 
 
 def amdahl():

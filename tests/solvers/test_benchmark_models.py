@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mpiperf.topics.gpu.model import kernel_flags
+from mpiperf.analysis.gpu import kernel_flags
 from mpiperf_solvers.gemm import model as gemm
 from mpiperf_solvers.vector import model as vector
 

@@ -10,7 +10,7 @@ import pytest
 from gpus import BOTH, real, run_app, simulated
 
 import mpiperf
-from mpiperf.topics.gpu.model import users
+from mpiperf.analysis.gpu import users
 from mpiperf_solvers.device import deal
 from mpiperf_solvers.device_mpi import survives
 

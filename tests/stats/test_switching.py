@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mpiperf.profilers.switch.loop import Loop, find_finer_loop, find_loop, slot_steps
-from mpiperf.profilers.switch.record import PASS, Record
+from mpiperf.profilers.switch.record import PASS, CallTrace
 from mpiperf.stats.launches import combine, weights
 from mpiperf.stats.switching import Slots, estimate
 
@@ -158,7 +158,7 @@ def passes(step, lead_ns=(0, 0)):
     """200 steps, each of these (site, ns before it)."""
     found = np.array(step * 200, PASS)
     found["ns"] = found["ns"].cumsum()
-    return Record(passes=found, lead_ns=np.array(lead_ns, float))
+    return CallTrace(passes=found, lead_ns=np.array(lead_ns, float))
 
 
 EXCHANGES = [(0, 5), (0, 5), (1, 900), (1, 5), (1, 5), (0, 80)]

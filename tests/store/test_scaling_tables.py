@@ -5,9 +5,9 @@ import json
 import pytest
 
 from mpiperf import InputError
+from mpiperf.analysis.observed.from_tables import read_tables
 from mpiperf.store.spreadsheet import is_table
-from mpiperf.store.tables.columns import Choice
-from mpiperf.topics.coupling.from_tables import read_tables
+from mpiperf.store.tables.columns import ColumnChoice
 
 TIMES = {1: 100.5, 2: 51.0, 4: 26.25, 8: 14.0}
 EXPECTED = {ranks: [pytest.approx(time)] for ranks, time in TIMES.items()}
@@ -16,7 +16,7 @@ EXPECTED = {ranks: [pytest.approx(time)] for ranks, time in TIMES.items()}
 def cases(tmp_path, text, name="times.csv", metric="", **columns):
     (path := tmp_path / name).write_text(text)
     assert is_table(path, bool(columns))
-    return read_tables([path], Choice(columns, metric))[0]
+    return read_tables([path], ColumnChoice(columns, metric))[0]
 
 
 def read(*args, **more):
@@ -209,7 +209,7 @@ def test_a_folder_of_older_perflogs(tmp_path):
         (tmp_path / f"Melt_{p}.log").write_text("\n".join(lines))
 
     assert is_table(tmp_path)
-    found, _ = read_tables([tmp_path], Choice())
+    found, _ = read_tables([tmp_path], ColumnChoice())
     assert {case.ranks: list(case.values("wall_s")) for case in found} == EXPECTED
     assert {case.target for case in found} == {"Melt"}
 
@@ -246,7 +246,7 @@ def test_a_reframe_parameter_is_kept_whatever_its_name_holds(tmp_path):
 def test_a_perflog_with_no_time_does_not_hide_the_others(tmp_path):
     (tmp_path / "heat.log").write_text(table(PERFLOG, "pass|1|{0}|heat|{0}|{1}|s".format))
     (tmp_path / "md.log").write_text(table(PERFLOG, "pass|1|{0}|md|{0}|{1}|ns/day".format))
-    found, notes = read_tables([tmp_path], Choice())
+    found, notes = read_tables([tmp_path], ColumnChoice())
 
     assert {case.target for case in found} == {"heat"} and "md.log" in notes[0]
 

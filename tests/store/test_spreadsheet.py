@@ -1,9 +1,9 @@
 import pytest
 
 from mpiperf import InputError
-from mpiperf.store.tables.columns import Choice
-from mpiperf.topics.coupling import model as coupling
-from mpiperf.topics.coupling.from_tables import read_tables
+from mpiperf.analysis.kernel_coupling import model as coupling
+from mpiperf.analysis.observed.from_tables import read_tables
+from mpiperf.store.tables.columns import ColumnChoice
 
 ROWS = [
     ("A", 1),
@@ -21,7 +21,7 @@ CLEAN = "kernels,time_s\n" + "".join(f"{name},{time}\n" for name, time in ROWS)
 def read(tmp_path, text):
     path = tmp_path / "times.CSV"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return read_tables([path], Choice())[0]
+    return read_tables([path], ColumnChoice())[0]
 
 
 def rows(heading, form):

@@ -13,8 +13,8 @@ from played import play
 
 from mpiperf import InputError, analysis
 from mpiperf.report import document, exports, html, terminal, topics
+from mpiperf.report.gate import failures
 from mpiperf.store.share import write_copy
-from mpiperf.study.judge.gate import failures
 
 # Names that are also those of our own columns, and text that means something to some format.
 NAMES = st.sampled_from(["n", "p", "target", "binding", "steps", "run", "kernel", "metric", "a-b"])

@@ -13,12 +13,12 @@ import mpiperf
 from mpiperf import analysis
 from mpiperf.core import Provenance
 from mpiperf.report import topics
+from mpiperf.report.gate import failures
+from mpiperf.report.sections import cases as section
 from mpiperf.study.execute import driver
 from mpiperf.study.execute.walltime import OutOfTime, WallTime
-from mpiperf.study.judge.gate import failures
 from mpiperf.study.plan.planner import plan
 from mpiperf.study.plan.spec import check_spec
-from mpiperf.topics.cases import section
 
 
 @pytest.mark.thorough

@@ -12,7 +12,7 @@ from harness import MPIPERF, need
 from mpiperf.core import InputError, RunError
 from mpiperf.study.execute import inputs
 from mpiperf.study.execute.claim import claim
-from mpiperf.study.plan.files import survey
+from mpiperf.study.plan.files import selection
 from mpiperf.study.plan.planner import plan
 from mpiperf.study.plan.spec import check_spec
 from mpiperf.study.plan.trial import Trial
@@ -45,7 +45,7 @@ def home(tmp_path, monkeypatch):
 
 def planned(home, line, *words, **keys):
     study = plan(check_spec({"command": ["sh", "-c", line, *words], **keys}), home)
-    return survey.with_view(study, home / "out")
+    return selection.with_view(study, home / "out")
 
 
 def run(study, block=0):
@@ -159,7 +159,7 @@ def test_what_is_too_big_to_copy_is_refused_only_if_it_is_looked_for(home):
 
 def test_a_big_folder_needs_its_inputs_listed_where_use_cannot_be_seen(home, monkeypatch):
     monkeypatch.setattr(inputs, "_keeps_access_times", lambda _: False)
-    monkeypatch.setattr(survey, "_FOR_UNNAMED", survey._Room(2, 100))
+    monkeypatch.setattr(selection, "_FOR_UNNAMED", selection._Room(2, 100))
     with pytest.raises(InputError, match="cannot tell whether the program looked for data"):
         run(planned(home, "cat deck"))
     shutil.rmtree(home / "out")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 from .calls import CALLS, LARGE_TYPES, TYPES, Call
-from .roles import Role, role
+from .roles import CallRole, role
 
 _ARRAYS = ("sendcounts", "recvcounts", "senddispls", "recvdispls")
 _FROM_FORTRAN = {
@@ -29,11 +29,11 @@ _FROM_C = {
     "MPI_Request *": "C_REQUESTS({})",
 }
 _PARTS = {
-    Role.SEND: "SENDS",
-    Role.START: "STARTS",
-    Role.POST: "POSTS",
-    Role.COMPLETION: "COMPLETES",
-    Role.POLL: "COMPLETES",
+    CallRole.SEND: "SENDS",
+    CallRole.START: "STARTS",
+    CallRole.POST: "POSTS",
+    CallRole.COMPLETION: "COMPLETES",
+    CallRole.POLL: "COMPLETES",
 }
 
 

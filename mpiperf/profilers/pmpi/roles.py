@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import cache
 
 
-class Role(Enum):
+class CallRole(Enum):
     SEND = auto()
     RECEIVE = auto()
     EXCHANGE = auto()  # sends and receives at once
@@ -22,24 +22,24 @@ class Role(Enum):
 
 
 _PATTERNS = {
-    Role.LOCAL: r"([bsrp]?send|p?recv)_init|Win_sync",
-    Role.SEND: r"[bsr]?send",
-    Role.RECEIVE: r"m?recv",
-    Role.EXCHANGE: r"sendrecv(_replace)?",
-    Role.POST: r"im?recv",
-    Role.PROBE: r"m?probe",
-    Role.IDLE_POLL: r"im?probe",
-    Role.POLL: r"test\w*|win_test",
-    Role.COMPLETION: r"wait\w*|win_(fence|complete|wait|(unlock|flush)\w*)|buffer_\w+|\w+_buffer",
-    Role.FILE: r"file_(delete|get_\w+|seek|i\w+|(read|write)(_at|_shared)?)",
-    Role.COLLECTIVE_FILE: r"file_\w+",
-    Role.START: r"i(?!ntercomm)\w+|start(all)?|r?(put|get|accumulate|get_accumulate)"
+    CallRole.LOCAL: r"([bsrp]?send|p?recv)_init|Win_sync",
+    CallRole.SEND: r"[bsr]?send",
+    CallRole.RECEIVE: r"m?recv",
+    CallRole.EXCHANGE: r"sendrecv(_replace)?",
+    CallRole.POST: r"im?recv",
+    CallRole.PROBE: r"m?probe",
+    CallRole.IDLE_POLL: r"im?probe",
+    CallRole.POLL: r"test\w*|win_test",
+    CallRole.COMPLETION: r"wait\w*|win_(fence|complete|wait|(unlock|flush)\w*)|buffer_\w+|\w+_buffer",
+    CallRole.FILE: r"file_(delete|get_\w+|seek|i\w+|(read|write)(_at|_shared)?)",
+    CallRole.COLLECTIVE_FILE: r"file_\w+",
+    CallRole.START: r"i(?!ntercomm)\w+|start(all)?|r?(put|get|accumulate|get_accumulate)"
     r"|fetch_and_op|compare_and_swap",
 }
 
 
 @cache
-def role(name: str) -> Role:
+def role(name: str) -> CallRole:
     stem = name.removeprefix("MPI_")
     matching = (kind for kind, form in _PATTERNS.items() if re.fullmatch(form, stem, re.I))
-    return next(matching, Role.COLLECTIVE)
+    return next(matching, CallRole.COLLECTIVE)

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from ..pmpi.calls import CALLS, Call
 
 
-class Kind(Enum):
+class CallKind(Enum):
     QUERY = auto()  # local and quick, so it is switched, and has no inner time of its own
     MOVE = auto()  # moves data or waits for it; it is switched
     OBJECT = auto()  # makes, frees or synchronises an object; it always goes through the tool
@@ -20,18 +20,18 @@ _COLLECTIVE = (
     r"|alltoall[vw]?"
 )
 _KINDS = {
-    Kind.START_UP: r"init(_thread)?",
-    Kind.QUERY: (
+    CallKind.START_UP: r"init(_thread)?",
+    CallKind.QUERY: (
         r"comm_(rank|size|test_inter|remote_size)|type_(size(_x)?|get_(true_)?extent(_x)?)"
         r"|get_count|cart_(rank|coords|shift)|initialized|finalized|topo_test"
     ),
-    Kind.MOVE: (
+    CallKind.MOVE: (
         rf"i?({_COLLECTIVE})|i?neighbor_(allgatherv?|alltoall[vw]?)|i?[bsr]?send|i?m?(recv|probe)"
         r"|i?sendrecv(_replace)?|start(all)?|(wait|test)(all|any|some)?"
         r"|r?(put|get|accumulate|get_accumulate)|file_i?(read|write)(_at)?(_all|_shared|_ordered)?"
     ),
     # The rest are left to the tool, unseen: they run once, or return something else than a word.
-    Kind.OBJECT: (
+    CallKind.OBJECT: (
         r"(?!\w*(attr|keyval|errhandler|_name|_function|_fn|_[cf]2[cf]|_(to|from)int)$)"
         r"(type|comm|cart|graph|dist_graph|group|win|file|op|request)_\w+|\w+_init|cancel"
     ),
@@ -47,7 +47,7 @@ class Routed:
     """
 
     name: str
-    kind: Kind
+    kind: CallKind
     begins: int = -1
     completes: int = -1
     how_many: int = -1
@@ -58,11 +58,11 @@ def routed(declared: Collection[str]) -> Iterator[Routed]:
     for name in sorted(name for name in declared if not name.endswith("_c")):
         stem = name.lower().removeprefix("mpi_")
         kind = next((kind for kind, form in _KINDS.items() if re.fullmatch(form, stem)), None)
-        if kind == Kind.MOVE and name in _PARAMETERS:
+        if kind == CallKind.MOVE and name in _PARAMETERS:
             yield replace(_moving(name, stem, _PARAMETERS[name]), arguments=len(_PARAMETERS[name]))
-        elif kind == Kind.QUERY:
+        elif kind == CallKind.QUERY:
             yield Routed(name, kind, arguments=5)
-        elif kind and kind != Kind.MOVE:
+        elif kind and kind != CallKind.MOVE:
             yield Routed(name, kind)
 
 
@@ -71,10 +71,10 @@ def _moving(name: str, stem: str, parameters: tuple[str, ...]) -> Routed:
         parameters.index(p) if p in parameters else -1 for p in ("request", "message", "n")
     )
     if stem.startswith(("wait", "test")):
-        return Routed(name, Kind.MOVE, -1, request, count)
+        return Routed(name, CallKind.MOVE, -1, request, count)
     if stem.endswith("mrecv"):
-        return Routed(name, Kind.MOVE, request, message)
-    return Routed(name, Kind.MOVE, max(request, message), -1, count)
+        return Routed(name, CallKind.MOVE, request, message)
+    return Routed(name, CallKind.MOVE, max(request, message), -1, count)
 
 
 def seams() -> list[Call]:

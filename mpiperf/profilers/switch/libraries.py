@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..pmpi.build import Library
 from . import calls
-from .calls import Kind, Routed
+from .calls import CallKind, Routed
 
 _HERE = Path(__file__).parent
 _PROCESS = _HERE.parent.parent / "rank" / "clock" / "process.c"
@@ -50,7 +50,7 @@ def _symbols(declared: Collection[str]) -> Iterator[tuple[str, int, Routed, bool
         for symbol in (call.name, f"{call.name}_c"):
             if symbol in declared:
                 yield symbol, number, call, False
-        if call.kind != Kind.OBJECT:
+        if call.kind != CallKind.OBJECT:
             yield from ((call.name.lower() + end, number, call, True) for end in _FORTRAN)
 
 
@@ -80,7 +80,7 @@ def _behind_source(declared: Collection[str]) -> str:
     return "\n".join(
         f'INNER({number}, "{symbol}", {_form(call)})'
         for number, (symbol, _, call, is_fortran) in enumerate(_symbols(declared))
-        if not is_fortran and call.kind in (Kind.MOVE, Kind.OBJECT)
+        if not is_fortran and call.kind in (CallKind.MOVE, CallKind.OBJECT)
     )
 
 

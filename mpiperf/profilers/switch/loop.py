@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .record import Record
+from .record import CallTrace
 
 MIN_PAIRS = 5
 _MAX_PERIOD = 256
@@ -51,7 +51,7 @@ def find_loop(seams: np.ndarray) -> Loop | None:
     return best
 
 
-def find_finer_loop(record: Record, coarse: Loop | None) -> Loop | None:
+def find_finer_loop(record: CallTrace, coarse: Loop | None) -> Loop | None:
     """The shortest even steps that a site's passes give, over the stretch of the seams' loop."""
     if not len(record.passes):
         return None
@@ -100,12 +100,12 @@ def _even_cut(ns: np.ndarray, lead_ns: float) -> tuple[int, int] | None:
     return None
 
 
-def _marks_ns(record: Record, loop: Loop) -> np.ndarray:
+def _marks_ns(record: CallTrace, loop: Loop) -> np.ndarray:
     ns = record.seams["ns"] if loop.site is None else record.passed_ns(loop.site)
     return ns[loop.first :: loop.period][: loop.steps + 1]
 
 
-def step_times_s(record: Record, loop: Loop) -> np.ndarray:
+def step_times_s(record: CallTrace, loop: Loop) -> np.ndarray:
     return np.diff(_marks_ns(record, loop)) * 1e-9
 
 

@@ -15,7 +15,7 @@ _APART = 1.5  # slots between the first rank and the last, where they cannot wai
 
 
 @dataclass(frozen=True)
-class Switched:
+class SwitchOutput:
     """slots: the stored table `switch`, which docs/reference/statistics.md describes.
 
     passed: the calls that went through the tool, summed over ranks.
@@ -25,7 +25,7 @@ class Switched:
     passed: Mapping[str, int]
 
 
-def read(file: Path, in_mpi: bool) -> Switched:
+def read(file: Path, in_mpi: bool) -> SwitchOutput:
     """Raises NoProfile if the tool, which may work `in_mpi`, was not truly switched."""
     if not file.exists():
         raise NoProfile("our library saw no MPI_Init and MPI_Finalize")
@@ -65,4 +65,4 @@ def read(file: Path, in_mpi: bool) -> Switched:
         "steps": np.full(len(on), raw["slot_steps"]),
         "in_mpi": np.full(len(on), bool(raw["wraps"])),
     }
-    return Switched(slots, raw["passed"])
+    return SwitchOutput(slots, raw["passed"])

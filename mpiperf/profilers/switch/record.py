@@ -11,7 +11,7 @@ _SITES = 4096
 
 
 @dataclass(frozen=True)
-class Record:
+class CallTrace:
     """Rank 0's seams, and its passes of the sites that send or receive.
 
     lead_ns: by site, how far the first rank is ahead of the last there. It is NaN unless all
@@ -26,14 +26,14 @@ class Record:
         return self.passes["ns"][self.passes["site"] == site]
 
 
-def read_record(path: Path) -> Record | None:
+def read_record(path: Path) -> CallTrace | None:
     """None if the ranks did not count alike, as when several threads make collectives."""
     if not path.exists():
-        return Record()
+        return CallTrace()
     with path.open("rb") as file:
         most, minus_fewest, threads, count = np.fromfile(file, "i8", 4)
         highest, minus_lowest, last, minus_first = np.fromfile(file, ("f8", 4), _SITES).T
         passes, seams = np.fromfile(file, PASS, count), np.fromfile(file, SEAM)
     if threads or most != -minus_fewest:
         return None
-    return Record(seams, passes, np.where(highest == -minus_lowest, last + minus_first, np.nan))
+    return CallTrace(seams, passes, np.where(highest == -minus_lowest, last + minus_first, np.nan))

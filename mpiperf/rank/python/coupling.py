@@ -156,13 +156,13 @@ class _Bench:
         self.exceptions.take()
         _timed(step)
         self.unusual = (LOST | TINY) & ~self.comm.allreduce(self.exceptions.take(), MPI.BOR)
-        self.spoilt = False
+        self.invalid = False
 
     def _raised(self) -> int:
         """The unusual exceptions since the last call. Only a reset removes an infinity."""
         raised = self.exceptions.take() & self.unusual
-        self.spoilt |= bool(raised & LOST) and not self.solver.reset
-        return raised | LOST * self.spoilt
+        self.invalid |= bool(raised & LOST) and not self.solver.reset
+        return raised | LOST * self.invalid
 
     def _start(self, lead: Sequence[Kernel]) -> None:
         _marks.beat()

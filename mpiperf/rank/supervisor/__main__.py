@@ -12,7 +12,7 @@ from pathlib import Path
 from ...core import Cause
 from ...system import processes
 from ..job import Job, announced_rank
-from ..spool import Flag, enrol, flags, raise_flag
+from ..spool import SpoolFlag, enrol, flags, raise_flag
 from .supervise import supervise
 
 # At the first exit that fails, a launcher kills the other ranks, and prints an account of its own.
@@ -22,7 +22,7 @@ _FOR_OTHERS_S = 1.0  # the other ranks deliver their steps so far
 
 def _leave_if_told(spool: Path) -> None:
     """After a fault, a signal is the driver's, and the launcher must find nothing to report."""
-    if Flag.FAILED in flags(spool):
+    if SpoolFlag.FAILED in flags(spool):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _keep_pmi_open()
         os._exit(0)
@@ -73,7 +73,7 @@ def main() -> int:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):  # the driver says that, once
             with suppress(OSError):
-                raise_flag(spool, Flag.FAILED)
+                raise_flag(spool, SpoolFlag.FAILED)
                 time.sleep(_FOR_DRIVER_S)
         host = os.uname().nodename
         sys.exit(f"mpiperf: rank {rank} on {host} cannot use {spool.parent}: {error.strerror}.")
@@ -89,7 +89,7 @@ def main() -> int:
     if job.keeps_cut:
         time.sleep(_FOR_OTHERS_S)
     with suppress(OSError):  # if it alone was signalled, the launcher may wait for ever
-        raise_flag(spool, Flag.FAILED)
+        raise_flag(spool, SpoolFlag.FAILED)
     return 1
 
 

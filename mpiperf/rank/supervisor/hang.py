@@ -15,7 +15,7 @@ from pathlib import Path
 from ...core import Cause, Fault
 from ..job import Job
 from ..link import STACK_SIGNAL, Beat, Part
-from ..spool import Flag, flags, raise_flag
+from ..spool import SpoolFlag, flags, raise_flag
 from .activity import Activity, Observer
 from .link import Link
 
@@ -48,7 +48,7 @@ class Watchdog:
         self.poll_s = min(POLL_S, (job.timeout_s or OUTSIDE_LOOP_S) / 10)
         self._look_s = max(_LOOK_S * self.poll_s, job.ranks / _LOOKS_PER_S)
         self._slowest_s = 0.0
-        self._flags: set[Flag] = set()
+        self._flags: set[SpoolFlag] = set()
         self.wake(0)
 
     def wake(self, pulses: int) -> None:
@@ -67,13 +67,13 @@ class Watchdog:
         now = time.monotonic()
         if is_due := now - self._looked >= self._look_s:
             self._looked, self._flags = now, flags(self._spool)
-            if beat.ended and Flag.ENDED not in self._flags:
-                raise_flag(self._spool, Flag.ENDED, str(self._rank))
+            if beat.ended and SpoolFlag.ENDED not in self._flags:
+                raise_flag(self._spool, SpoolFlag.ENDED, str(self._rank))
         activity = self._activity(beat)
         if activity == Activity.WORKING:
-            if Flag.STALLED in self._flags:
-                (self._spool / Flag.STALLED).unlink(missing_ok=True)
-                self._flags.remove(Flag.STALLED)
+            if SpoolFlag.STALLED in self._flags:
+                (self._spool / SpoolFlag.STALLED).unlink(missing_ok=True)
+                self._flags.remove(SpoolFlag.STALLED)
             self._restart()
         elif activity == Activity.WAITING and is_due:
             self._check_alarm(beat)
@@ -96,18 +96,18 @@ class Watchdog:
             return self._observer.look()
         # Observing costs the rank a little, so it begins only when there is a reason.
         limit_s = DESERTED_S if self._may_be_deserted(beat) else self._limit_s(beat)
-        if Flag.STALLED in self._flags or now - self._progressed > limit_s / 4:
+        if SpoolFlag.STALLED in self._flags or now - self._progressed > limit_s / 4:
             self._observer = Observer()
         return Activity.UNCLEAR
 
     def _may_be_deserted(self, beat: Beat) -> bool:
-        return Flag.ENDED in self._flags and not beat.ended and bool(self._link.stack())
+        return SpoolFlag.ENDED in self._flags and not beat.ended and bool(self._link.stack())
 
     def _check_alarm(self, beat: Beat) -> None:
-        raise_flag(self._spool, Flag.STALLED, os.urandom(8).hex())
+        raise_flag(self._spool, SpoolFlag.STALLED, os.urandom(8).hex())
         alarm = ""
         with suppress(OSError):
-            alarm = (self._spool / Flag.STALLED).read_text()
+            alarm = (self._spool / SpoolFlag.STALLED).read_text()
         if not alarm or alarm != self._alarm:
             self._alarm, self._alarm_seen = alarm, time.monotonic()
         stood_s = time.monotonic() - self._alarm_seen
@@ -122,7 +122,7 @@ class Watchdog:
             )
         deserted_s = max(DESERTED_S, SLOWEST_STEPS * self._slowest_s, self._timeout_s or 0)
         if stood_s > deserted_s and self._may_be_deserted(beat) and self._needs_all_ranks(beat):
-            deserter = (self._spool / Flag.ENDED).read_text()
+            deserter = (self._spool / SpoolFlag.ENDED).read_text()
             raise Stuck(Cause.HUNG, f"hung in MPI, because rank {deserter} exited early.")
 
     def _check_barrier(self, beat: Beat) -> None:

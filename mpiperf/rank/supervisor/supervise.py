@@ -15,7 +15,7 @@ from ...core import COLON, RANK, Cause, Fault, mismatch
 from ...system import cores, processes
 from ..job import SPOOL_VARIABLE, Job, Watched
 from ..link import DEFAULT_LEVEL_VARIABLE, Beat, Part
-from ..spool import Flag, deliver, raise_flag
+from ..spool import SpoolFlag, deliver, raise_flag
 from .child import Child
 from .hang import POLL_S, Stuck, Watchdog, current_call
 from .link import Baton, Link
@@ -168,7 +168,7 @@ def supervise(
             try:
                 with _on_ending(heard, raising=True):
                     if rank == 0:
-                        raise_flag(spool, Flag.STARTED)
+                        raise_flag(spool, SpoolFlag.STARTED)
                     fault = own.run(argv, env, heard)
             except _Cut as cut:
                 fault = Fault(Cause.CUT, str(cut))
@@ -181,7 +181,7 @@ def supervise(
 
     with suppress(FileNotFoundError):  # its driver has gone
         if fault and fault.kind != Cause.CUT:
-            raise_flag(spool, Flag.FAILED)
+            raise_flag(spool, SpoolFlag.FAILED)
         elif rank == 0:
-            raise_flag(spool, Flag.FINISHED)
+            raise_flag(spool, SpoolFlag.FINISHED)
     return fault

@@ -20,7 +20,7 @@ _BOTH = "--column ranks=HEADING --column time=HEADING"
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnChoice:
     """What the user says of a table. columns: a heading, by our name for it.
 
     metric: the heading of the figure to take in place of the time.
@@ -152,7 +152,7 @@ def _refuse_unknown_results(sheet: Sheet, columns: Mapping[str, int]) -> None:
             raise _unclear(sheet, problem, f"{_BOTH}, and --column NAME=HEADING for a parameter")
 
 
-def _chosen(sheet: Sheet, choice: Choice) -> tuple[dict[str, int], str]:
+def _chosen(sheet: Sheet, choice: ColumnChoice) -> tuple[dict[str, int], str]:
     """Each column that is read, by our name for it; and the time's unit, if the user gave it."""
     if not choice.columns:
         return _recognised(sheet, choice.metric), ""
@@ -171,7 +171,7 @@ def _chosen(sheet: Sheet, choice: Choice) -> tuple[dict[str, int], str]:
     return columns, unit
 
 
-def _measure(sheet: Sheet, heading: str, is_rate: bool, choice: Choice) -> Measure | None:
+def _measure(sheet: Sheet, heading: str, is_rate: bool, choice: ColumnChoice) -> Measure | None:
     """What the figure under `heading` is, if it is no time."""
     is_time = words.name(heading) == TIME or (bool(sheet.figures) and _has_time_unit(heading))
     if is_rate or (choice.metric and words.is_rate(heading)):
@@ -217,7 +217,7 @@ def _timed_rows(sheet: Sheet, time: int, kernels: int | None) -> Sheet:
     return sheet
 
 
-def lines(sheet: Sheet, choice: Choice) -> tuple[list[Line], list[str]]:
+def lines(sheet: Sheet, choice: ColumnChoice) -> tuple[list[Line], list[str]]:
     """The rows, and notes on how they were read."""
     if not sheet.headings:
         raise InputError("it holds no run that succeeded: measure again.")

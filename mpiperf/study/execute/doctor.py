@@ -22,7 +22,7 @@ from ..plan.spec import check_spec
 from ..plan.study import Study
 from ..plan.trial import Trial
 from .launch import attempt
-from .survey import Diagnosis, examine_nodes
+from .node_checks import Diagnosis, examine_nodes
 
 _PROBE = """
 from array import array
@@ -46,7 +46,7 @@ def examine(
     keys: dict[str, object] = {"command": ["probe.py"], "timeout": 60, "launcher": launcher}
     if hostfile:
         keys["hostfile"] = str(hostfile.absolute())
-    surveyed = bool(allocation.source or launcher or folder)
+    checks_nodes = bool(allocation.source or launcher or folder)
     try:
         mpi = library.of_python()
         yield Diagnosis("MPI", True, f"{mpi.version} ({mpi.library})")
@@ -54,10 +54,10 @@ def examine(
         yield Diagnosis("MPI", False, str(error))
     else:
         # Other nodes do not see this one's temporary folder.
-        with _scratch((folder or Path()).absolute() if surveyed else None) as name:
+        with _scratch((folder or Path()).absolute() if checks_nodes else None) as name:
             scratch = Path(name).resolve()
             (scratch / "probe.py").write_text(_PROBE)
-            if surveyed:
+            if checks_nodes:
                 yield from _allocation(allocation, keys, scratch)
             yield from _launches(keys, scratch)
     yield _gpu()

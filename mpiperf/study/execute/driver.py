@@ -18,8 +18,8 @@ from ...system.text import many
 from ..judge.outcome import Outcome
 from ..judge.output import Read, read_output, reference_for, require_metrics
 from ..judge.validity import judge
-from ..plan.blocks import Block, aids_for, next_block
-from ..plan.files.survey import with_view
+from ..plan.blocks import Block, next_block, preloads_for
+from ..plan.files.selection import with_view
 from ..plan.folder import Folder
 from ..plan.history import Choice, History
 from ..plan.pilot import Pilot
@@ -27,11 +27,11 @@ from ..plan.study import Study
 from ..plan.trial import Trial
 from . import explain, provenance
 from . import pilot as pilots
+from .calibrate import build_libraries
 from .claim import claim
 from .launch import attempt, launch, unavailable
 from .reread import failed_a_dropped_check, reread
 from .save import discard, lone_run, save
-from .scout import build_libraries
 from .walltime import OutOfTime, WallTime
 
 _MANNERS = {Method.SWITCH: " switched on and off", Method.TURNS: " taking turns"}
@@ -239,8 +239,8 @@ class _Driver:
         for index, arm in enumerate(arms):
             turns = Turns(token.hex, index, len(arms), seed, pilot.turn_steps, pilot.warm, driver)
             taken = turns if block.method == Method.TURNS else None
-            aids = aids_for(history, block.method, arm, rng.getrandbits(32))
-            trial = Trial.in_block(self.study, case, arm, where, tuning, taken, aids=aids)
+            preloads = preloads_for(history, block.method, arm, rng.getrandbits(32))
+            trial = Trial.in_block(self.study, case, arm, where, tuning, taken, preloads=preloads)
             trials.append(replace(trial, main_loop=pilot.main_loop))
 
         if block.method != Method.TURNS:
@@ -296,8 +296,10 @@ class _Driver:
         track.block_s[block.method] = took_s
         track.left -= 1
         self.done += 1
-        spoilt = [run for run in new if not run.is_valid]
-        if lines := [f"{run.variant or run.arm.name} {run.status}: {run.reason}" for run in spoilt]:
+        invalid = [run for run in new if not run.is_valid]
+        if lines := [
+            f"{run.variant or run.arm.name} {run.status}: {run.reason}" for run in invalid
+        ]:
             self.tell(Progress(problems=lines))
         # The block is kept first, so that a mended pattern costs no launch.
         if missing := [problem for read in reads for problem in read.missing.values()]:

@@ -14,7 +14,7 @@ from ...system.atomic import write_json
 from ...system.text import some
 from ..judge.printed import has_match
 from ..plan.files.inputs import template
-from ..plan.files.survey import changed_files, files_at, read
+from ..plan.files.selection import changed_files, files_at, read
 from ..plan.files.view import View
 from ..plan.folder import READ
 from ..plan.placeholders import fill

@@ -21,9 +21,9 @@ from ..plan.folder import Folder
 from ..plan.pilot import MIN_TURNS, Pilot
 from ..plan.study import Study
 from ..plan.trial import Trial
+from .calibrate import may_switch, scout, usual_step_s
 from .launch import attempt
 from .save import lone_run
-from .scout import may_switch, scout, usual_step_s
 
 _RUN_S = 3.0  # how long an app steps in a comparison when `steps` is not given
 _SWITCHED_RUN_S = 1.5  # switching gains more from another launch than from a longer one

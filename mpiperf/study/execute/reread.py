@@ -42,7 +42,7 @@ def _reread(study: Study, runs: Sequence[Run]) -> list[Read]:
     for run in sorted(runs, key=lambda run: (run.block, not run.is_baseline)):
         path = Path(run.path)
         if _is_behind(run, spec) and not run.is_valid:
-            # If a check that was added later spoilt it, its file still holds its samples.
+            # If a check that was added later invalid it, its file still holds its samples.
             written = read_run(path)
             run = replace(run, status=written.status, reason=written.reason)
         reference = reference_for(run, [read.run for read in reads]) if spec.check else None

@@ -81,7 +81,7 @@ def lone_run(outcome: Outcome, verdict: Verdict) -> Run:
         results=records[0].told.results if records else {},
         choices=records[0].told.choices if records else {},
         output_bytes=verdict.output_bytes,
-        aided=bool(trial.toolset.aids.libraries),
+        aided=bool(trial.toolset.preloads.libraries),
         fault=verdict.fault.kind if verdict.fault else "",
         variant=study.variant_of(trial.arm),
         decide_by=study.spec.decide_by,

@@ -13,7 +13,7 @@ from ...core import Arm, Cause, InputError, RunError, mismatch
 from ...launch.jobs import end_leftovers
 from ...profilers.toolset import find_tools
 from ...rank.job import announced_launch
-from ...rank.spool import Deliveries, Flag, flags, is_spool, prepare, raise_flag
+from ...rank.spool import Deliveries, SpoolFlag, flags, is_spool, prepare, raise_flag
 from ...rank.supervisor.supervise import supervise
 from ...system import owned, processes
 from ...system.atomic import drafts
@@ -105,7 +105,7 @@ def _turn_others_away(spool: Path) -> None:
     """Hydra does not end a job for a rank that exits before MPI_Init."""
     with suppress(OSError):
         spool.mkdir()
-        raise_flag(spool, Flag.FAILED)
+        raise_flag(spool, SpoolFlag.FAILED)
         time.sleep(_FOR_REFUSAL_S)
         owned.remove_tree(spool)
 
@@ -113,7 +113,7 @@ def _turn_others_away(spool: Path) -> None:
 def _await_rank_0(spool: Path, rank: int, limit_s: float) -> None:
     def has_answered() -> bool:
         os.close(os.open(spool.parent, os.O_RDONLY))  # NFS then forgets that a name was absent
-        if Flag.FAILED in flags(spool):
+        if SpoolFlag.FAILED in flags(spool):
             raise InputError("rank 0 has ended the run.")
         return (spool / "job.json").exists()
 

@@ -8,7 +8,7 @@ from ...core import Binding, Cause, Fault, InputError, RunError, mismatch
 from ...launch.jobs import DESERTED, STALLED
 from ...rank.link import Part
 from ...rank.record import Record
-from ...rank.spool import Deliveries, Flag, departed, flags
+from ...rank.spool import Deliveries, SpoolFlag, departed, flags
 from ..plan.trial import Trial
 
 _LOG_LINES = 8
@@ -50,7 +50,7 @@ def _of_launcher(trial: Trial, status: int, left: Deliveries) -> Fault | None:
         return min(cuts, key=lambda own: own.watched.ended_at).fault
     # What a tool puts before the launcher may be what failed, unless other arms are resident.
     may_be_tool = trial.command.launcher_prefix and not trial.turns and status != STALLED
-    if status and not (may_be_tool or left.by_rank or Flag.STARTED in flags(trial.spool)):
+    if status and not (may_be_tool or left.by_rank or SpoolFlag.STARTED in flags(trial.spool)):
         what = "stalled" if status == STALLED else f"exited with status {status}"
         return Fault(Cause.NOT_ADMITTED, what, evidence=_log_tail(trial.log))
     if status:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from ...analysis.switched import TABLE as SWITCH_TABLE
 from ...core import NOT_CHECKED, PASSED, Binding, Cause, Fault, Method, Profile, Status
 from ...profilers import counts
 from ...profilers.interface import NoProfile, Profiler, Seen
 from ...profilers.pmpi import forward
 from ...profilers.switch import output as switch_output
-from ...profilers.switch.aids import SWITCH_FILE
+from ...profilers.switch.preloads import SWITCH_FILE
 from ...rank.record import Record, remarks
 from ...system.text import many
-from ...topics.overhead.switched import TABLE as SWITCH_TABLE
 from ..plan.placeholders import fill
 from ..plan.trial import Trial
 from .outcome import Outcome

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...analysis.budget import DEFAULT_BUDGET_PERCENT
+from ...analysis.race import heats_of
 from ...core import CONTROL, DEFAULT_BLOCKS, Arm, CaseRuns, Method
-from ...profilers.switch.aids import Aids, Switch
+from ...profilers.switch.preloads import Preloads, Switch
 from ...stats.intervals import PILOT_BLOCKS, blocks_for_precision
 from ...stats.judging import JUDGING_BLOCKS, Ruling
-from ...topics.advice.model import DEFAULT_BUDGET_PERCENT
-from ...topics.variants.model import heats_of
 from .history import Choice, History
 from .planner import PLAIN_BLOCKS
 
@@ -140,13 +140,13 @@ def _log_ratios(history: History, arm: Arm) -> list[Sequence[float]]:
     return [list(history.evidence[arm].figure(history.choices[arm].method).log_ratios)]
 
 
-def aids_for(history: History, method: Method, arm: Arm, seed: int) -> Aids:
+def preloads_for(history: History, method: Method, arm: Arm, seed: int) -> Preloads:
     """The libraries of ours that an arm needs in a block."""
     pilot = history.pilot
     if method == Method.SWITCH:
         steps = pilot.slot_steps or 0
         loop = pilot.finer_loop or pilot.loop(arm)
-        return Aids(loop=loop if steps else None, switch=Switch(seed, steps))
-    if (pilot.irregular and method == Method.LAUNCHES) or history.evidence[arm].refuses_aid:
-        return Aids()
-    return Aids(loop=pilot.loop(arm))
+        return Preloads(loop=loop if steps else None, switch=Switch(seed, steps))
+    if (pilot.irregular and method == Method.LAUNCHES) or history.evidence[arm].fails_with_preload:
+        return Preloads()
+    return Preloads(loop=pilot.loop(arm))

@@ -9,7 +9,7 @@ from ...launch.allocation import assume, detect
 from ...launch.site import read_site, site_path
 from ...system.text import many
 from . import probes, sweep
-from .files.survey import with_view
+from .files.selection import with_view
 from .folder import Folder
 from .planner import plan, planned_runs
 from .spec import Spec

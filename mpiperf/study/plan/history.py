@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from ...analysis import fairness as fair
+from ...analysis.evidence import Evidence
 from ...core import BASELINE, CONTROL, Arm, Case, Method, Role, Run, paired
 from ...rank.supervisor.link import MAX_ARMS
-from ...topics.overhead.methods import Evidence
-from ...topics.variants import fair
 from .pilot import MIN_TURNS, Pilot
 from .study import Study
 
@@ -90,7 +90,7 @@ class History:
         reasons = (
             (earlier, earlier),
             (toolset.background or not toolset.switchable, "the tool cannot be turned off and on"),
-            (pilot.no_aid, pilot.no_aid),
+            (pilot.no_preload, pilot.no_preload),
             (not pilot.steps and not pilot.finer_loop, pilot.no_steps),
             (not pilot.slot_steps, f"{pilot.steps} steps are too few to switch between"),
             (sharpest != Method.SWITCH, "no tool is switched"),
@@ -126,6 +126,6 @@ class History:
     def is_timed_inside(self, arm: Arm) -> bool:
         """With no steps to switch at, a tool is still timed from within, in launches of its own."""
         toolset = self.study.toolsets[arm]
-        possible = self.pilot.slot_steps == 0 and not self.pilot.no_aid
+        possible = self.pilot.slot_steps == 0 and not self.pilot.no_preload
         breaks = self.evidence[arm].is_broken_by(Method.SWITCH)
         return possible and toolset.switchable and toolset.in_mpi and not breaks

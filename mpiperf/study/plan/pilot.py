@@ -17,7 +17,7 @@ class Pilot:
     loops: by arm, the steps that an unmarked program's seams give. The first's serves the rest.
     slot_steps: for switching; 0 if the steps are too few, and None if no tool is to be switched.
     finer_loop: the steps of a switched run, if its seams are too far apart.
-    no_steps: why there are none. no_aid: why our libraries cannot be used.
+    no_steps: why there are none. no_preload: why our libraries cannot be used.
     admitted: the most launches that the launcher was found to run at once.
     """
 
@@ -28,7 +28,7 @@ class Pilot:
     loops: dict[str, Loop] = field(default_factory=dict)
     slot_steps: int | None = None
     no_steps: str = "the program has no step marks"
-    no_aid: str = ""
+    no_preload: str = ""
     admitted: int | None = None
     finer_loop: Loop | None = None
     main_loop: int = 0  # of the marked loops, the one that takes the time

@@ -10,7 +10,7 @@ from ...core import COLON, Arm, Case, Kind, Method, Program
 from ...core.environment import THREAD_POOLS
 from ...launch.jobs import Launch
 from ...profilers.interface import Command
-from ...profilers.switch.aids import Aids
+from ...profilers.switch.preloads import Preloads
 from ...profilers.toolset import Toolset
 from ...rank.job import Job, Turns
 from .placeholders import fill
@@ -48,19 +48,19 @@ class Trial:
         tuning: Path,
         turns: Turns | None = None,
         toolset: Toolset | None = None,
-        aids: Aids | None = None,
+        preloads: Preloads | None = None,
     ) -> "Trial":
         """`toolset` is for a launch that is not one of the study's arms."""
         case = case if toolset else case.rivals.get(arm.name, case)
         folder, toolset = block / arm.name / study.view.within, toolset or study.toolsets[arm]
-        toolset = replace(toolset, aids=aids) if aids else toolset
+        toolset = replace(toolset, preloads=preloads) if preloads else toolset
         output = block / f".{arm.name}.profile"
         spool, log = block / f".{arm.name}.spool", block / f"{arm.name}.log"
         return cls(study, case, arm, toolset, folder, output, spool, tuning, log, turns)
 
     @property
     def method(self) -> Method:
-        if self.toolset.aids.switch:
+        if self.toolset.preloads.switch:
             return Method.SWITCH
         return Method.TURNS if self.turns else Method.LAUNCHES
 

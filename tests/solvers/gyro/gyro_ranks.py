@@ -114,8 +114,8 @@ def planted_faults(comm, layout):
         diagnostics.reset()
         run([*gyro.kernels, ("extras", diagnostics.measure)], 2)
         if fault in ("bracket", "collisions") and comm.rank == comm.size - 1:
-            spoilt = gyro.rhs if fault == "bracket" else gyro.g
-            getattr(gyro, fault).append(("", lambda a=spoilt: np.multiply(a, 1 + 1e-6, out=a)))
+            invalid = gyro.rhs if fault == "bracket" else gyro.g
+            getattr(gyro, fault).append(("", lambda a=invalid: np.multiply(a, 1 + 1e-6, out=a)))
         try:
             said[fault] = ", ".join(checks.answers(gyro, diagnostics))
         except ArithmeticError as error:

@@ -27,7 +27,7 @@ _TALLY_FIELDS = "site key main calls ticks bytes first last least least_bytes".s
 TALLY = np.dtype([(name, "i8") for name in _TALLY_FIELDS])
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     call: str
     place: Place
 
@@ -36,7 +36,7 @@ class Site(NamedTuple):
 class Counts:
     """In ticks. running: from MPI_Init to MPI_Finalize. stepped: the steps' start and length."""
 
-    sites: Mapping[int, Site] = field(default_factory=dict)
+    sites: Mapping[int, CallSite] = field(default_factory=dict)
     cells: np.ndarray = field(default_factory=lambda: np.empty(0, TALLY))
     gaps: np.ndarray = field(default_factory=lambda: np.empty(0, TALLY))
     started: np.ndarray = field(default_factory=lambda: np.empty(0, TALLY))
@@ -135,7 +135,7 @@ def _summary(file: Path, line: bytes, shared: dict) -> Summary:
         counts = Counts()
         if raw["format"] == _FORMAT:
             sites = {
-                number: Site(_BOUNDS.get(call) or calls[call], Place(*place))
+                number: CallSite(_BOUNDS.get(call) or calls[call], Place(*place))
                 for number, call, *place in raw["sites"]
             }
             counts = Counts(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core import Columns, Entry, Profile
-from ..roles import Role, role
+from ..roles import CallRole, role
 from . import names
 from .output import Summary
 from .window import STAGES, Window, is_stepped, stage, windows
@@ -103,7 +103,7 @@ class _Calls:
         self._names, self._calls = np.unique([site.call for site in sites], return_inverse=True)
         self._regions = np.array(regions, object)
         self._region_rows = {name: row for row, name in enumerate(regions)}
-        completing = (Role.COMPLETION, Role.POLL)
+        completing = (CallRole.COMPLETION, CallRole.POLL)
         self._completes = np.array([role(site.call) in completing for site in sites], bool)
 
     def columns(self, summary: Summary, tallies: np.ndarray, numbering: np.ndarray) -> Columns:

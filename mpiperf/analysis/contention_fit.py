@@ -1,0 +1,118 @@
+"""The contention model, T = T_C + γ·T_M + T_comm, fitted on two layouts and tested on the rest.
+
+γ is the best layout's memory bandwidth per rank over this one's. The two layouts are chosen by
+γ alone, so that no time which tests the model has a say in it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from ..stats.intervals import UNKNOWN, Interval, mean_interval
+
+TOLERANCE_PERCENT = 8.0
+MIN_GAMMA = 1.1  # below this, the two equations are nearly the same one
+
+
+class Quality(StrEnum):
+    FITS = "fits"
+    MISSES = "does not fit"
+    UNTESTED = "untested"
+    ILL_CONDITIONED = "ill-conditioned"
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One layout. All must give a rank the same work.
+
+    times: one for each block, the same blocks in all layouts.
+    bandwidths: a rank's bytes per second, in each probe launch.
+    """
+
+    times: np.ndarray
+    bandwidths: np.ndarray
+    communication_s: float
+
+
+@dataclass(frozen=True)
+class Modelled:
+    gamma: float
+    held_out: bool
+    measured_s: float
+    predicted_s: float
+    error_percent: Interval
+
+
+@dataclass(frozen=True)
+class Fit:
+    """worst_percent: the largest error on a held-out layout.
+    flat_percent: the same for a model with no contention, whose T_M is 0.
+    blocks: those that every layout has, which alone are used.
+    """
+
+    status: Quality
+    reason: str
+    compute_s: Interval
+    memory_s: Interval
+    predictions: Sequence[Modelled]
+    worst_percent: float
+    flat_percent: float
+    blocks: int
+
+
+def fit(observations: Sequence[Observation]) -> Fit:
+    """Each block is fitted by itself, and the intervals are over blocks."""
+    times = np.array([found.times for found in observations])
+    blocks = times.shape[1]
+    communication = np.array([[found.communication_s] for found in observations])
+    bandwidth = np.array([np.median(found.bandwidths) for found in observations])
+    gamma = bandwidth.max() / bandwidth
+    free, crowded = int(gamma.argmin()), int(gamma.argmax())
+    noisy = observations[free].bandwidths.min() <= observations[crowded].bandwidths.max()
+    if gamma[crowded] < MIN_GAMMA or noisy:
+        reason = (
+            f"memory bandwidth per rank differs by {100 * (gamma[crowded] - 1):.0f}% between these "
+            f"layouts, {'within the scatter of its probes, and ' * int(noisy)}too little to part "
+            "memory time from the rest"
+        )
+        return Fit(Quality.ILL_CONDITIONED, reason, UNKNOWN, UNKNOWN, (), np.nan, np.nan, blocks)
+
+    work = times - communication
+    memory = (work[crowded] - work[free]) / (gamma[crowded] - 1)
+    compute = work[free] - memory
+    predicted = compute + gamma[:, None] * memory + communication
+    measured = times.mean(axis=1)
+    errors = 100 * (predicted - times) / measured[:, None]
+    flat_errors = 100 * (work[free] + communication - times).mean(axis=1) / measured
+
+    held_out = ~np.isin(np.arange(len(gamma)), (free, crowded))
+    predictions = [
+        Modelled(gamma[i], held, measured[i], predicted[i].mean(), mean_interval(errors[i]))
+        for i, held in enumerate(held_out.tolist())
+    ]
+    worst, flat = (
+        float(np.abs(percents[held_out]).max()) if held_out.any() else np.nan
+        for percents in (errors.mean(axis=1), flat_errors)
+    )
+    parts = mean_interval(compute), mean_interval(memory)
+    return Fit(*_judge(*parts, worst), *parts, predictions, worst, flat, blocks)
+
+
+def _judge(compute_s: Interval, memory_s: Interval, worst: float) -> tuple[Quality, str]:
+    faults = []
+    if worst > TOLERANCE_PERCENT:
+        faults.append(
+            f"it misses a held-out layout by {worst:.1f}%, and the limit is {TOLERANCE_PERCENT:g}%"
+        )
+    # A part that is below zero by no more than its error bar may truly be zero.
+    if memory_s.estimate < 0 and not memory_s.high >= 0:
+        faults.append("the layout with the least bandwidth computes faster, so T_M is negative")
+    if compute_s.estimate < 0 and not compute_s.high >= 0:
+        faults.append("the time grows by more than the bandwidth falls, so T_C is negative")
+    if faults:
+        return Quality.MISSES, "; ".join(faults)
+    if np.isnan(worst):
+        return Quality.UNTESTED, "two layouts fix it, and it takes a third to test it"
+    return Quality.FITS, f"it predicts every held-out layout within {worst:.1f}%"

@@ -1,0 +1,198 @@
+"""Which method's figure stands for an arm. The planner and the report both ask here.
+
+Switching is sharper than turns, and turns than whole launches; but each can miss what the next
+one sees. So whole launches judge the others.
+"""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core import BASELINE, CONTROL, Arm, Cause, Method, Run, is_busy_asleep, paired
+from ..stats.intervals import UNKNOWN, Interval, mean_interval, skewed_interval
+from ..stats.judging import NEGLIGIBLE_POINTS, Ruling, allowing_for, ruling
+from ..stats.launches import combine
+from ..system.text import gist
+from . import switched
+from .paired_blocks import Compared, compare_blocks, totals
+
+NAMES = {Method.SWITCH: "switching", Method.TURNS: "turns", Method.LAUNCHES: "whole launches"}
+_BACKGROUND = 0.01  # of a core
+_REFILL_S = 1e-3  # enough to bring 10 MB of a tool's own data back into cache
+
+
+def gives_up(runs: Iterable[Run]) -> bool:
+    """Whether the first of these runs is invalid, the last two are, or too many in all."""
+    valid: list[bool] = []
+    for run in runs:
+        # Only --retry runs an arm that was given up, and it forgives what went before.
+        valid = [run.is_valid] if _is_hopeless(valid) else [*valid, run.is_valid]
+    return _is_hopeless(valid)
+
+
+def _is_hopeless(valid: list[bool]) -> bool:
+    flaky = valid.count(False) > 2 + valid.count(True) // 4
+    return valid == [False] or valid[-2:] == [False, False] or flaky
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """An arm's cost by one method. log_ratios: its sample, a value for each block."""
+
+    log_ratios: np.ndarray
+    percent: Interval
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One arm among its case's runs. Failures up to block `forgiven` do not count."""
+
+    runs: Sequence[Run]
+    arm: Arm
+    forgiven: int = -1
+
+    @cached_property
+    def own(self) -> list[Run]:
+        return [run for run in self.runs if run.arm == self.arm]
+
+    @cached_property
+    def switched(self) -> list[switched.SwitchedLaunch]:
+        return switched.launches(self.runs, self.arm)
+
+    def _by(self, method: Method, arm: Arm) -> list[Run]:
+        own = (run for run in self.runs if run.arm == arm and run.block > self.forgiven)
+        return [run for run in own if run.method == method]
+
+    def _first_if_preload_failed(self, arm: Arm) -> Run | None:
+        first = next(iter(self._by(Method.LAUNCHES, arm)), None)
+        blamed = first and first.aided and not first.is_valid and first.fault != Cause.UNAVAILABLE
+        return first if blamed else None
+
+    @property
+    def fails_with_preload(self) -> Run | None:
+        """The plain launch that failed under the library that finds steps, if one did."""
+        return self._first_if_preload_failed(BASELINE) or self._first_if_preload_failed(self.arm)
+
+    @property
+    def given_up(self) -> bool:
+        """Only plain launches count: a sharper method's failure may be the method's."""
+        excused = self._first_if_preload_failed(self.arm)
+        return gives_up(run for run in self._by(Method.LAUNCHES, self.arm) if run is not excused)
+
+    def compared(self, method: Method) -> list[Compared]:
+        return compare_blocks(paired(self.runs, self.arm, method))
+
+    def figure(self, method: Method) -> Ratios:
+        pilot = self.own[-1].pilot_blocks if self.own else 0
+        if method == Method.SWITCH:
+            whole = [one.estimate for one in self.switched if one.estimate]
+            if not whole:
+                return Ratios(np.empty(0), UNKNOWN)
+            sample, interval = combine(whole, pilot, self.arm == CONTROL)
+            return Ratios(sample, interval.as_percent())
+        log_ratios = totals(self.compared(method)).log_ratios
+        return Ratios(log_ratios, skewed_interval(log_ratios, pilot).as_percent())
+
+    @cached_property
+    def whole_launches(self) -> list[float]:
+        """ln(a step with the tool / one without), each from a launch of its own.
+
+        A switched launch is one too, against the control's: what stays on is in its steps.
+        """
+        blocks = self.compared(Method.LAUNCHES)
+        plain = totals([block for block in blocks if block.stepped])
+        control = {one.block: one.step_s for one in switched.launches(self.runs, CONTROL)}
+        steps = [(one.step_s, control.get(one.block, math.nan)) for one in self.switched]
+        ratios = [own / base for own, base in steps] if self.arm != CONTROL else []
+        # Where only turns have steps, all that the tool adds to a run is laid on them.
+        loops_s = [base.loop_s for _, base in paired(self.runs, self.arm, Method.TURNS)]
+        added_s = [one.own_s - one.baseline_s for one in blocks if loops_s and not one.stepped]
+        ratios += [max(0.01, 1 + one / statistics.fmean(loops_s)) for one in added_s]
+        return [*plain.log_ratios, *(math.log(ratio) for ratio in ratios if math.isfinite(ratio))]
+
+    @property
+    def by_whole_launches(self) -> Interval:
+        return mean_interval(self.whole_launches).as_percent()
+
+    def _judges(self, method: Method) -> list[float]:
+        return [] if self.arm == CONTROL or method == Method.LAUNCHES else self.whole_launches
+
+    def ruling(self, method: Method) -> Ruling:
+        return ruling(self.figure(method).percent, self._judges(method))
+
+    def stated(self, method: Method) -> Interval:
+        """The figure as users get it: wider, while whole launches dispute it."""
+        return allowing_for(self.figure(method).percent, self._judges(method))
+
+    def disagreement(self, method: Method) -> str:
+        own, judged = self.figure(method).percent, self.by_whole_launches
+        return (
+            f"{NAMES[method]} gave {own.estimate:+.1f}%, and whole launches disagree: "
+            f"they give {judged.estimate:+.1f}% ({judged.low:+.1f} to {judged.high:+.1f})"
+        )
+
+    def is_broken_by(self, method: Method) -> Run | None:
+        """The run that shows it, if the method spoils this arm or the plain program."""
+        for runs in (self._by(method, arm) for arm in (self.arm, BASELINE, CONTROL)):
+            if gives_up(runs):
+                return [run for run in runs if not run.is_valid][-1]
+        return None
+
+    def objection(self, method: Method) -> str:
+        """What the runs so far show against a sharp method; "" if nothing."""
+        if failed := self.fails_with_preload:
+            return f"it does not finish cleanly under mpiperf's library ({gist(failed.reason)})"
+        if failed := self.is_broken_by(method):
+            return f"it runs plainly, but not by {NAMES[method]} ({gist(failed.reason)})"
+        for run in self.runs:
+            if run.fault == Cause.TURNS_BLOCKED and run.block > self.forgiven:
+                return f"the program cannot pause between its steps ({gist(run.reason)})"
+        if background := self._background(method):
+            return background
+        if method == Method.TURNS and (owed := self._work_on_waking()):
+            return owed
+        return self.disagreement(method) if self.ruling(method) == Ruling.OVERRULED else ""
+
+    def _work_on_waking(self) -> str:
+        """A tool that goes by the wall clock works in a turn's first step, which is not counted."""
+        if self.arm == CONTROL or any(run.variant for run in self.own):
+            return ""
+        excess = mean_interval([block.warm_excess_s for block in self.compared(Method.TURNS)])
+        if not excess.low > _REFILL_S:
+            return ""
+        by_turns = self.figure(Method.TURNS).percent.estimate
+        if self.by_whole_launches.high < by_turns + NEGLIGIBLE_POINTS:
+            return ""
+        return f"the tool works for {1e3 * excess.estimate:.3g} ms on waking, which turns leave out"
+
+    def _background(self, method: Method) -> str:
+        busy = {run.arm for run in self.runs if is_busy_asleep(run)}
+        if busy & {BASELINE, CONTROL} and method == Method.TURNS:
+            return "the program uses the CPU while it sleeps"
+        if self.arm in busy and not busy & {BASELINE, CONTROL}:
+            return "the tool keeps working while its program sleeps"
+        # Beside a program's own threads, a tool's cannot be told; then whole launches must judge.
+        control = [one.other_cpu for one in switched.launches(self.runs, CONTROL)]
+        if self.switched and control and np.median(control) < _BACKGROUND:
+            added = np.median([one.other_cpu for one in self.switched]) - np.median(control)
+            if added > _BACKGROUND:
+                return f"the tool works in a thread of its own, on {100 * added:.0f}% of a core"
+        return ""
+
+    def standing(self) -> tuple[Method, str]:
+        """The sharpest method that was used and is not in doubt, and why no sharper one is."""
+        stated = next((run.why_launches for run in self.own[::-1] if run.why_launches), "")
+        why = next((run.why_not_switched for run in self.own[::-1] if run.why_not_switched), "")
+        demoted = False
+        if not stated and not why and any(run.method == Method.SWITCH for run in self.runs):
+            if not (why := self.objection(Method.SWITCH)):
+                return Method.SWITCH, ""
+            demoted = True
+        against = stated or self.objection(Method.TURNS)
+        if against or (demoted and len(self.compared(Method.TURNS)) < 2):
+            return Method.LAUNCHES, why if demoted else against
+        return Method.TURNS, why

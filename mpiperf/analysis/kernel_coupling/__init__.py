@@ -1,0 +1,1 @@
+"""Whether kernels run faster together than alone, and what that predicts."""

@@ -1,0 +1,170 @@
+"""What costs one run the most. A loss is a share of the run's time, were it wholly removed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import pandas as pd
+
+from ..core import Method, Run
+from ..profilers.pmpi.roles import CallRole
+from ..store.results import Results, kernels_of, stored_table
+from .layout_sweeps import pop
+from .mpi_calls import LARGE_BYTES, calls_of
+
+LEAST_SHARE = 0.1
+_LEAST_LOSS_S = 0.05
+_LONG_STARTUP_S, _LONG_STARTUP_SHARE = 2.0, 0.25
+_QUICK_CALL_S = 200e-6  # a small message that takes longer is waiting for work, not for a network
+
+
+class LossKind(StrEnum):
+    DISTURBED = "disturbed"
+    IMBALANCE = "imbalance"
+    SMALL_MESSAGES = "small messages"
+    BANDWIDTH = "bandwidth"
+    TAKING_TURNS = "serialisation"
+    FILES = "I/O"
+    STARTUP = "start-up"
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """rank: the one whose time it is. calls: the rows of `Breakdown.calls` in which it shows."""
+
+    kind: LossKind
+    share: float
+    time_s: float
+    rank: int
+    calls: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Breakdown:
+    """One run's time after its start-up. ranks: the table `mpi_ranks`, by rank."""
+
+    ranks: pd.DataFrame
+    calls: pd.DataFrame
+    phases: pd.DataFrame
+    kernels: pd.DataFrame
+
+    @classmethod
+    def of(cls, run: Run) -> "Breakdown":
+        calls, phases = calls_of(run), stored_table([run], "phases")
+        if phases.empty:
+            phases = pd.DataFrame(columns=["rank", "kernel", "counted", "time_s"])
+        ranks = stored_table([run], "mpi_ranks").set_index("rank")
+        marked = kernels_of([run] if phases.empty else [])
+        return cls(ranks, calls[calls["counted"]], phases[phases["counted"].astype(bool)], marked)
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.ranks["useful_s"].notna().all() and self.ranks["useful_s"].max() > 0)
+
+    @property
+    def run_s(self) -> float:
+        return self.ranks["run_s"].max()
+
+    @property
+    def efficiency(self) -> dict[str, float]:
+        return pop(self.ranks)
+
+    @cached_property
+    def _in_files(self) -> pd.Series:
+        return self.calls["role"].isin((CallRole.FILE, CallRole.COLLECTIVE_FILE))
+
+    @cached_property
+    def by_rank(self) -> pd.DataFrame:
+        moving_s = self.calls["time_s"] - self.calls["waiting_s"]
+        parts = pd.DataFrame(
+            {
+                "files_s": moving_s.where(self._in_files, 0.0),
+                "transfer_s": moving_s.mask(self._in_files, 0.0),
+                "waiting_s": self.calls["waiting_s"],
+            }
+        )
+        summed = parts.groupby(self.calls["rank"]).sum().reindex(self.ranks.index, fill_value=0.0)
+        return pd.concat([self.ranks["useful_s"], summed], axis=1)
+
+    @property
+    def busiest(self) -> int:
+        """The rank for which the others wait."""
+        return int((self.by_rank["useful_s"] + self.by_rank["files_s"]).idxmax())
+
+    @property
+    def off_core(self) -> pd.Series:
+        return self.ranks["off_core_s"] / self.ranks["running_s"]
+
+    @cached_property
+    def disturbance(self) -> Loss | None:
+        rank = int(self.off_core.idxmax())
+        time_s = self.ranks["off_core_s"][rank]
+        loss = Loss(LossKind.DISTURBED, self.off_core[rank], time_s, rank, self.calls[:0])
+        return loss if _matters(loss) else None
+
+    def losses(self) -> list[Loss]:
+        """Largest first. Of a disturbed run, only those that the disturbance cannot explain."""
+        found = [*self._startup(), *([self.disturbance] if self.disturbance else [])]
+        if self.is_known:
+            found += [*self._imbalance(), *self._files()]
+            found += [] if self.disturbance else self._messages()
+        return sorted(filter(_matters, found), key=lambda loss: -loss.share)
+
+    def _loss(self, kind: LossKind, time_s: float, rank: int, calls: pd.DataFrame) -> Loss:
+        return Loss(kind, time_s / self.run_s, time_s, rank, calls)
+
+    def _startup(self) -> Iterator[Loss]:
+        rank = int(self.ranks["startup_s"].idxmax())
+        time_s = self.ranks["startup_s"][rank]
+        share = time_s / (self.ranks["init_s"] + self.ranks["running_s"]).max()
+        undisturbed_s = time_s * (1 - self.off_core.max())
+        if undisturbed_s >= _LONG_STARTUP_S and share >= _LONG_STARTUP_SHARE:
+            yield Loss(LossKind.STARTUP, share, time_s, rank, self.calls[:0])
+
+    def _imbalance(self) -> Iterator[Loss]:
+        useful_s = self.ranks["useful_s"]
+        # A rank that shares its core looks overworked, so the imbalance must hold even if all of
+        # its time off the core fell in its computing, and none of the others' did.
+        busiest_s = (useful_s - self.ranks["off_core_s"]).max()
+        undisturbed_s = self.run_s * (1 - self.off_core.max())
+        if busiest_s - useful_s.clip(upper=busiest_s).mean() >= LEAST_SHARE * undisturbed_s:
+            rank = int(useful_s.idxmax())
+            others = self.calls[self.calls["rank"] != rank]
+            yield self._loss(LossKind.IMBALANCE, useful_s.max() - useful_s.mean(), rank, others)
+
+    def _files(self) -> Iterator[Loss]:
+        rank = int(self.by_rank["files_s"].idxmax())
+        own = self.calls[self._in_files & (self.calls["rank"] == rank)]
+        yield self._loss(LossKind.FILES, self.by_rank["files_s"][rank], rank, own)
+
+    def _messages(self) -> Iterator[Loss]:
+        """On the busiest rank, whose time in MPI no imbalance explains."""
+        own = self.calls[~self._in_files & (self.calls["rank"] == self.busiest)]
+        large = own["each_bytes"] >= LARGE_BYTES
+        # A large transfer's own time varies, which reads as some waiting.
+        moving = large & (own["waiting_s"] < 0.75 * own["time_s"])
+        polling = own["role"].isin((CallRole.POLL, CallRole.IDLE_POLL))
+        quick = ~large & ~polling & (own["each_s"] < _QUICK_CALL_S)
+        late = ~moving & ~quick & (own["waiting_s"] > own["time_s"] / 2)
+        kinds = {
+            LossKind.BANDWIDTH: moving,
+            LossKind.SMALL_MESSAGES: ~large & ~late,
+            LossKind.TAKING_TURNS: late,
+        }
+        for kind, rows in kinds.items():
+            yield self._loss(kind, own["time_s"][rows].sum(), self.busiest, own[rows])
+
+
+def _matters(loss: Loss) -> bool:
+    return loss.share >= LEAST_SHARE and loss.time_s >= _LEAST_LOSS_S
+
+
+def is_profiled(run: Run) -> bool:
+    """A run that took turns slept, which would count as work."""
+    return run.is_valid and run.method == Method.LAUNCHES and "mpi_ranks" in run.tables
+
+
+def disturbed_runs(results: Results) -> dict[Run, float]:
+    """The runs in which a rank was kept off its core, each with the share of its time."""
+    return {run: run.off_core_share for run in results.all if run.is_valid and run.is_disturbed}

@@ -1,0 +1,1 @@
+"""The cases that the predictive models take, from runs or from tables."""

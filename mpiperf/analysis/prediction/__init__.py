@@ -1,0 +1,1 @@
+"""How long an unmeasured case will take."""

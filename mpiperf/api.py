@@ -1,0 +1,75 @@
+"""The models, each as one function on loaded results. docs/reference/api.md has their columns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from .analysis import two_studies as _compare
+from .analysis.observed import from_runs as _from_runs
+from .analysis.prediction import model as _prediction
+from .analysis.prediction import question as _question
+from .report import topics as _topics
+from .store.results import Results, with_columns
+
+__all__ = [
+    "advice",
+    "cases",
+    "compare",
+    "contention",
+    "coupling",
+    "fft_comparisons",
+    "fft_parts",
+    "gemm",
+    "held_out",
+    "kernel_costs",
+    "layouts",
+    "metrics",
+    "mpi_shares",
+    "overhead",
+    "predict",
+    "variants",
+    "vector_fits",
+]
+
+
+def _model(name: str, gives: str) -> Callable[[Results], pd.DataFrame]:
+    def model(results: Results) -> pd.DataFrame:
+        # A copy, so that nothing is kept of tables that the caller may then change.
+        return with_columns(_topics.tables()[name](replace(results)))
+
+    model.__name__, model.__doc__ = name, gives
+    return model
+
+
+cases = _model("cases", "Each case's time for a step and for a whole run, with 95% intervals.")
+metrics = _model("metrics", "Each figure that a case's program printed, with its 95% interval.")
+variants = _model("variants", "Each variant against the first, by each metric.")
+overhead = _model("overhead", "What each profiler costs. The arm baseline-2 is the noise floor.")
+kernel_costs = _model("kernel_costs", "What each profiler adds to each kernel.")
+mpi_shares = _model("mpi_shares", "The share of the run that each MPI tool puts in MPI.")
+advice = _model("advice", "Each profiler against its study's overhead budget.")
+layouts = _model("layouts", "Each layout's time, cost and explanation.")
+contention = _model("contention", "Each layout's time, measured and by the contention model.")
+coupling = _model("coupling", "Each chain's coupling value in each case.")
+held_out = _model("held_out", "Each case's step, measured and predicted from its lone kernels.")
+vector_fits = _model("vector_fits", "α + bytes/β for each vector operation and regime.")
+gemm = _model("gemm_rates", "Each matrix product's rate, error and share of the peak.")
+fft_parts = _model("fft_parts", "Each case's step in parts.")
+fft_comparisons = _model("fft_comparisons", "Each two FFT variants, and the part that decides.")
+
+
+def compare(a: Results, b: Results) -> pd.DataFrame:
+    """B's time against A's, for each case's step, kernels and metrics."""
+    return with_columns(_compare.table(_compare.compare(replace(a), replace(b))))
+
+
+def predict(
+    results: Results, ranks: int | None = None, *, target: str = "", metric: str = "", **params: Any
+) -> pd.DataFrame:
+    """One row with the keys of `mpiperf predict --json`. Raises InputError if it declines."""
+    if metric != "" and any("metric" in run.case.params for run in results.all):
+        metric, params = "", {**params, "metric": metric}  # the program's own name comes first
+    question = _question.pose(_from_runs.observe(replace(results), metric), params, ranks, target)
+    return pd.DataFrame([_prediction.predict(question).row()])

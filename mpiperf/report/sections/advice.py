@@ -1,0 +1,68 @@
+"""The tools that fit the study's overhead budget."""
+
+from collections.abc import Sequence
+
+from ...analysis.budget import Advice, Standing, advice, table
+from ...store.results import Results
+from .. import words
+from ..document import Section
+from ..topics import Topic
+
+_HEADINGS = {
+    Standing.UNDECIDED: "Too close to tell without more blocks",
+    Standing.UNVERIFIED: "Not shown to have attached",
+    Standing.EXCEEDS: "Surely over it",
+}
+_TERMS = {"overhead budget": "The most extra time that a profiler may cost. A study can set it."}
+
+
+def build(results: Results) -> Section | None:
+    if not (found := results.once(advice)):
+        return None
+    cases = [case for case in results.cases if case.runs[0].compared]
+    findings, notes = [], []
+    for case, label in zip(cases, words.labels(cases), strict=True):
+        if own := [one for one in found if one.cost.of is case]:
+            where = f" for {label}" if label else ""
+            findings.append(_finding(own, where))
+            notes += _lengths(own, where)
+    data = {"advice": table(results).to_dict("records")}
+    provisional = any(one.cost.is_provisional for one in found)
+    warnings = ["The advice is provisional: the study is unfinished."] if provisional else []
+    return Section(
+        "Which profilers are cheap enough",
+        findings,
+        [],
+        [],
+        notes,
+        data,
+        warnings=warnings,
+        terms=_TERMS,
+    )
+
+
+def _finding(arms: Sequence[Advice], where: str) -> str:
+    def names(standing: Standing) -> str:
+        return words.listed([one.cost.arm.name for one in arms if one.standing == standing])
+
+    limit, fitting = (
+        f"the overhead budget of {arms[0].budget_percent:g}%{where}",
+        names(Standing.FITS),
+    )
+    first = f"Surely within {limit}: {fitting}." if fitting else f"None is surely within {limit}."
+    rest = (f"{heading}: {own}." for key, heading in _HEADINGS.items() if (own := names(key)))
+    return " ".join([first, *rest])
+
+
+def _lengths(arms: Sequence[Advice], where: str) -> list[str]:
+    long = [one for one in arms if one.shortest_run_s >= 1]
+    if not long:
+        return []
+    lengths = ", ".join(f"{one.shortest_run_s:,.0f} s ({one.cost.arm.name})" for one in long)
+    return [
+        f"A profiler also lengthens start-up and shutdown. To stay within the budget{where} even "
+        f"so, a run must last at least about {lengths}."
+    ]
+
+
+topic = Topic(11, build, {"advice": table})

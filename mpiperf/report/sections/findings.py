@@ -1,0 +1,173 @@
+"""What costs a run the most, with its efficiencies and its time by rank."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ...analysis.losses import LEAST_SHARE, Breakdown, LossKind, disturbed_runs, is_profiled
+from ...core import Row, Run, widest
+from ...store.results import Results
+from .. import words
+from ..document import Axes, Figure, Section, Table
+from ..topics import Topic, is_benchmark
+from .layout_names import EFFICIENCIES, EFFICIENCY_TERMS
+from .loss_sentences import sentence
+from .mpi_calls import TERMS as MPI_TERMS
+
+_SHOWN_RANKS = 8
+_DRAWN_RANKS = 128
+_PARTED_RANKS = 32
+_PARTS = {
+    "useful_s": "computing",
+    "transfer_s": "moving data",
+    "waiting_s": "waiting",
+    "files_s": "MPI-IO",
+}
+_TERMS = {
+    "moving data": "The part of the MPI calls' time that their messages need.",
+    **MPI_TERMS,
+    "MPI-IO": "Reading and writing files through MPI.",
+}
+
+
+def build(results: Results) -> Section | None:
+    """Of the last case with the most ranks."""
+    disturbed = list(_of_disturbed(disturbed_runs(results), results))
+    runs = [run for run in results.all if is_profiled(run) and not is_benchmark(run.tables)]
+    if not runs:
+        return _section(disturbed) if disturbed else None
+
+    run = widest(runs)
+    breakdown, is_alone = Breakdown.of(run), len(results.cases) == 1
+    label = dict(zip(results.all, words.labels(results.all), strict=True))[run]
+    where = f"With {label}: " if label else ""
+    rows = [
+        _row(loss.kind, loss.share, where + sentence(loss, breakdown))
+        for loss in breakdown.losses()
+    ]
+    section = _section(rows + (disturbed if len(results.all) > 1 else []))
+    if not breakdown.is_known:
+        note = (
+            "No efficiencies are given: other threads than the main one spent long in MPI, or "
+            "MPI_Pcontrol hid some calls."
+        )
+        return replace(section, notes=[note])
+
+    efficiency = breakdown.efficiency
+    shares = {heading: f"{efficiency[key]:.1%}" for key, heading in EFFICIENCIES.items()}
+    overall = where + _overall(breakdown.by_rank)
+    if not rows:
+        overall += f" Neither uneven work, messages nor MPI-IO cost {LEAST_SHARE:.0%} of the run."
+    return replace(
+        section,
+        findings=[*section.findings, overall],
+        tables=[Table("", [shares]), _rank_table(breakdown.by_rank)],
+        figures=[_figure(breakdown.by_rank)],
+        notes=[_note(breakdown, label)],
+        data={**section.data, "efficiency": efficiency | ({} if is_alone else run.identity())},
+    )
+
+
+def _section(rows: Sequence[Row]) -> Section:
+    """One warning of other load is enough: the last is of all the runs."""
+    return Section(
+        "Where the time goes",
+        findings=[row["text"] for row in rows if row["kind"] != LossKind.DISTURBED],
+        data={"findings": rows},
+        warnings=[row["text"] for row in rows if row["kind"] == LossKind.DISTURBED][-1:],
+        terms=_TERMS | EFFICIENCY_TERMS,
+        general=True,
+    )
+
+
+def _overall(times: pd.DataFrame) -> str:
+    shares = times.sum() / times.sum().sum()
+    parts = [f"{shares[key]:.0%} {name}" for key, name in _PARTS.items() if shares[key] >= 0.005]
+    return f"The ranks' time is {words.listed(parts)}."
+
+
+def _row(kind: LossKind, share: float, text: str) -> Row:
+    return {"kind": str(kind), "share": share, "text": text}
+
+
+def _of_disturbed(shares: Mapping[Run, float], results: Results) -> Iterator[Row]:
+    if not shares:
+        return
+    worst = max(shares, key=shares.__getitem__)
+    which, where = "This run was", ""
+    if len(results.all) > 1:
+        which = (
+            f"{len(shares):,} of {len(results.all):,} runs {'was' if len(shares) == 1 else 'were'}"
+        )
+        where = f" ({worst.short_name})"
+    yield _row(
+        LossKind.DISTURBED,
+        shares[worst],
+        f"{which} disturbed: other load kept a rank off its core for up to {shares[worst]:.0%} of "
+        f"its time{where}. Such times are too long. Measure again on idle cores, with a core for "
+        "each rank and thread.",
+    )
+
+
+def _note(breakdown: Breakdown, label: str) -> str:
+    startup_s = breakdown.ranks["startup_s"].max()
+    return (
+        f"These figures are of one launch{f' with {label}' if label else ''}, so they have no "
+        f"error bar. They cover the {words.seconds(breakdown.run_s)} after a start-up of "
+        f"{words.seconds(startup_s)}."
+    )
+
+
+def _rank_table(times: pd.DataFrame) -> Table:
+    title = "Time by rank"
+    if len(times) > _SHOWN_RANKS:
+        ordered, half = times.sort_values("useful_s", ascending=False), _SHOWN_RANKS // 2
+        times = pd.concat([ordered[:half], ordered[-half:]])
+        title = f"The {half} ranks that compute most, and the {half} that compute least"
+    parts = {column: name for column, name in _PARTS.items() if times[column].any()}
+    cells = [
+        {"rank": str(rank)} | {name: words.seconds(row[column]) for column, name in parts.items()}
+        for rank, row in times.iterrows()
+    ]
+    return Table(title, cells)
+
+
+def _figure(times: pd.DataFrame) -> Figure:
+    caption = "Each rank's time after start-up. With even work, computing is level across ranks."
+    if len(times) > _DRAWN_RANKS:
+        caption += (
+            " The areas are means over neighbouring ranks. The gap between the two lines is uneven "
+            "work among those neighbours."
+        )
+    return Figure("time-by-rank", caption, partial(_draw, times), 2.8)
+
+
+def _draw(times: pd.DataFrame, axes: Axes) -> None:
+    numbers = np.arange(len(times)) * min(len(times), _DRAWN_RANKS) // len(times)
+    edges = np.append(np.unique(numbers, return_index=True)[1], len(times)) - 0.5
+    scale, unit = words.time_unit(longest_s := times.sum(axis=1).max())
+    groups = (times / scale).groupby(numbers)
+    below = np.zeros(groups.ngroups)
+    for colour, (column, name) in enumerate(_PARTS.items()):
+        if times[column].any():
+            top = below + groups[column].mean().to_numpy()
+            axes.stairs(top, edges, baseline=below, fill=True, color=f"C{colour}", label=name)
+            below = top
+    if len(times) > _DRAWN_RANKS:
+        # A mean hides the rank for which all wait, and that rank alone hides its idle neighbours.
+        for extreme, name, dashes in (("max", "most", "-"), ("min", "least", ":")):
+            useful = groups["useful_s"].agg(extreme).to_numpy()
+            label = f"{name} computing of a rank"
+            axes.step(edges, [*useful, useful[-1]], f"k{dashes}", where="post", label=label)
+    elif len(times) <= _PARTED_RANKS:
+        axes.vlines(edges[1:-1], 0, longest_s / scale, "white", linewidth=3)
+    axes.set(xlabel="rank", ylabel=f"time ({unit})", xlim=(edges[0], edges[-1]))
+    axes.set_ylim(0, 1.05 * longest_s / scale)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.figure.legend(loc="outside right upper", reverse=True)
+
+
+topic = Topic(23, build, diagnoses=True)

@@ -1,0 +1,137 @@
+"""Each loss as a few sentences: its figure, where it shows, and what to try."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+import pandas as pd
+
+from ...analysis.losses import Breakdown, Loss, LossKind
+from ...profilers.pmpi.read.tables import OTHER_PHASES
+from .. import words
+
+_LISTED_RANGES = 4
+_HARDLY = 0.05  # of the slowest rank's time in a kernel
+
+
+def sentence(loss: Loss, run: Breakdown) -> str:
+    return _WORDS[loss.kind](loss, run)
+
+
+def rank_list(ranks: Sequence[int]) -> str:
+    """As "ranks 0–3, 8 and 12 more"."""
+    runs = [[r for _, r in own] for _, own in groupby(enumerate(ranks), lambda p: p[1] - p[0])]
+    shown = [f"{r[0]}–{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs[:_LISTED_RANGES]]
+    rest = sum(map(len, runs[_LISTED_RANGES:]))
+    noun = "rank" if len(ranks) == 1 else "ranks"
+    return f"{noun} {', '.join(shown)}" + (f" and {rest:,} more" if rest else "")
+
+
+def _amount(loss: Loss) -> str:
+    if loss.kind in (LossKind.STARTUP, LossKind.DISTURBED):
+        return f"{loss.share:.0%} of the run ({words.seconds(loss.time_s)})"
+    return f"{words.seconds(loss.time_s)}, or {loss.share:.0%} of the time after start-up"
+
+
+def _largest(calls: pd.DataFrame, column: str) -> str:
+    name, site = calls.groupby(["name", "where"], observed=True)[column].sum().idxmax()
+    return f"{name} in {site}"
+
+
+def _disturbed(loss: Loss, run: Breakdown) -> str:
+    return (
+        f"This run was disturbed: other load kept rank {loss.rank} off its core for "
+        f"{_amount(loss)}. Its times are too long, and time in MPI includes waiting for ranks "
+        "that had no core. Run it again on idle cores, with a core for each rank and thread."
+    )
+
+
+def _imbalance(loss: Loss, run: Breakdown) -> str:
+    useful_s = run.ranks["useful_s"]
+    late = useful_s.index[useful_s >= (useful_s.max() + useful_s.mean()) / 2].tolist()
+    text = (
+        f"Load imbalance costs {_amount(loss)}: rank {loss.rank} computes for "
+        f"{words.seconds(useful_s.max())}, and the average rank for "
+        f"{words.seconds(useful_s.mean())}."
+    )
+    # A rank that simply ends early waits in no counted call.
+    waits = loss.calls["waiting_s"].sum() > loss.time_s * len(useful_s) / 4
+    where = _largest(loss.calls, "waiting_s") if waits else "MPI_Finalize"
+    text += f" The others wait for {rank_list(late)}, most of all in {where}."
+    phases = run.phases[run.phases["kernel"] != OTHER_PHASES]
+    if len(phases):
+        own = phases[phases["rank"] == loss.rank].groupby("kernel")["time_s"].sum()
+        excess = own - phases.groupby("kernel")["time_s"].sum() / len(useful_s)
+        if excess.max() > loss.time_s / 4:
+            text += f" The largest excess is in the phase from {excess.idxmax()}."
+    if serial := _serial_kernel(loss, run):
+        return (
+            f"{text} The cause is the kernel {serial}, which the other ranks hardly run. Try "
+            "running it less often, on all ranks, or in the background."
+        )
+    return f"{text} Try dividing the work more evenly, or the program's own load balancing."
+
+
+def _serial_kernel(loss: Loss, run: Breakdown) -> str:
+    """A marked kernel that only some ranks run, and that makes up most of the imbalance."""
+    kernels = run.kernels[run.kernels["min_s"] < _HARDLY * run.kernels["max_s"]]
+    excess_s = kernels["critical_s"] - kernels["total_s"] / len(run.ranks)
+    return kernels["kernel"][excess_s.idxmax()] if excess_s.max() > loss.time_s / 2 else ""
+
+
+def _small_messages(loss: Loss, run: Breakdown) -> str:
+    calls = loss.calls["calls"].sum()
+    return (
+        f"Small messages cost {_amount(loss)}: even the busiest rank makes "
+        f"{calls:,} such calls, of {words.seconds(loss.time_s / calls)} each, the costliest being "
+        f"{_largest(loss.calls, 'time_s')}. Try combining messages or reductions, or giving each "
+        "rank more work."
+    )
+
+
+def _bandwidth(loss: Loss, run: Breakdown) -> str:
+    calls = loss.calls
+    largest = calls.loc[calls["time_s"].idxmax()]
+    return (
+        f"Bandwidth costs {_amount(loss)}: large messages take that long even on the busiest "
+        f"rank. Most is in {largest['name']} in {largest['where']}, with "
+        f"{words.size(largest['each_bytes'])} a call at "
+        f"{words.rate(largest['size'] / largest['time_s'])}. Try sending less, overlapping "
+        "transfers with work, or fewer ranks on each node."
+    )
+
+
+def _taking_turns(loss: Loss, run: Breakdown) -> str:
+    return (
+        f"Ranks wait for each other in turn, which costs {_amount(loss)}: even the busiest waits "
+        f"that long, most of all in {_largest(loss.calls, 'waiting_s')}. Try evening out each "
+        "phase and step, or sending earlier so that no rank depends on another's last result."
+    )
+
+
+def _files(loss: Loss, run: Breakdown) -> str:
+    return (
+        f"I/O costs {_amount(loss)}: rank {loss.rank} moves {words.size(loss.calls['size'].sum())} "
+        f"in {words.many(loss.calls['calls'].sum(), 'call')} of MPI-IO, the costliest being "
+        f"{_largest(loss.calls, 'time_s')}. Try writing less often, in larger collective calls, "
+        "or to a faster file system."
+    )
+
+
+def _startup(loss: Loss, run: Breakdown) -> str:
+    init_s = run.ranks["init_s"][loss.rank]
+    return (
+        f"Start-up takes {_amount(loss)}, of which {words.seconds(init_s)} pass before MPI_Init "
+        "returns. Try a longer run before you compare or predict; to shorten it, look at what "
+        f"{'is loaded first' if init_s > loss.time_s / 2 else 'is read and set up'}."
+    )
+
+
+_WORDS: dict[LossKind, Callable[[Loss, Breakdown], str]] = {
+    LossKind.DISTURBED: _disturbed,
+    LossKind.IMBALANCE: _imbalance,
+    LossKind.SMALL_MESSAGES: _small_messages,
+    LossKind.BANDWIDTH: _bandwidth,
+    LossKind.TAKING_TURNS: _taking_turns,
+    LossKind.FILES: _files,
+    LossKind.STARTUP: _startup,
+}

@@ -1,1 +1,0 @@
-"""Which profilers fit the budget?"""

@@ -1,1 +1,0 @@
-"""How were the numbers made, and what was left out?"""

@@ -1,1 +1,0 @@
-"""How long does each case take?"""

@@ -1,1 +1,0 @@
-"""Is one study faster than another?"""

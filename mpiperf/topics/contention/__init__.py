@@ -1,1 +1,0 @@
-"""Does contention for memory explain the layouts' times?"""

@@ -1,1 +1,0 @@
-"""Do kernels run faster together than alone?"""

@@ -1,1 +1,0 @@
-"""Does a profiler change the picture that it shows?"""

@@ -1,1 +1,0 @@
-"""Where does the time of one run go, why, and what stops scaling?"""

@@ -1,1 +1,0 @@
-"""Was a time misread?"""

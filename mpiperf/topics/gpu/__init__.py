@@ -1,1 +1,0 @@
-"""When did the GPU really do the work?"""

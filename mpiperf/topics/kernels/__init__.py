@@ -1,1 +1,0 @@
-"""Which kernels take the time, and on which ranks?"""

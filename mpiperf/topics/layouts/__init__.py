@@ -1,1 +1,0 @@
-"""How should the job be laid out?"""

@@ -1,1 +1,0 @@
-"""Where does the time in MPI go?"""

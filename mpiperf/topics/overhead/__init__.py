@@ -1,1 +1,0 @@
-"""What does each profiler cost?"""

@@ -1,1 +1,0 @@
-"""How long will an unmeasured case take?"""

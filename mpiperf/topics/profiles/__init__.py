@@ -1,1 +1,0 @@
-"""What did each profiler show?"""

@@ -1,1 +1,0 @@
-"""How does the time change with the ranks, and with the size?"""

@@ -1,1 +1,0 @@
-"""Is one variant of a program better than another?"""

@@ -1,0 +1,183 @@
+"""Races with planted answers, and real ones."""
+
+import json
+import shlex
+
+import pytest
+from harness import ROOT
+from played import play
+
+import mpiperf
+from mpiperf import analysis
+from mpiperf.report import document, topics
+from mpiperf.report.gate import failures
+
+PAIR = {"variant": {"old": {}, "new": {"command": ["false"]}}, "blocks": 5}
+RATE = {"metric": {"rate": {"pattern": r"rate (\S+)", "better": "higher", "unit": "1/s"}}}
+
+
+def race(folder, new, old=None, **keys):
+    return play(folder, PAIR | keys, lambda run: new if run.variant == "new" else old or {})
+
+
+def test_steps_that_correspond_take_turns_and_meet_the_gates(tmp_path):
+    results = race(tmp_path, {"step_s": 0.0105})
+    [row] = analysis.variants(results).itertuples()
+
+    assert (row.variant, row.reference, row.metric, row.method) == ("new", "old", "step", "turns")
+    assert row.ci_low < 5 < row.ci_high < 5.6 and row.verdict == "worse"
+    assert failures(results, 6, 6) == failures(results, 5) == []
+    assert "above the limit of 4%" in failures(results, 4)[0]
+    assert "above the limit of 4%" in failures(results, None, 4)[0]
+    assert "undecided" in failures(results, None, 5)[0]
+    [case] = analysis.cases(results).itertuples()
+    assert case.target == "true" and case.step_s == pytest.approx(0.01, rel=0.01)
+    assert analysis.overhead(results).empty
+
+
+@pytest.mark.parametrize(
+    ("new", "percent", "why"),
+    [
+        ({"steps": 25, "step_s": 0.015}, 100 * (0.975 / 1.1 - 1), "different numbers of steps"),
+        ({"startup_s": 1.6}, 100, "outside their steps"),
+    ],
+)
+def test_unlike_work_is_compared_by_the_whole_run(tmp_path, new, percent, why):
+    [row] = analysis.variants(race(tmp_path, new)).itertuples()
+
+    assert (row.metric, row.method, row.blocks) == ("wall", "launches", 5) and why in row.reason
+    assert row.percent == pytest.approx(percent, abs=0.5)
+
+
+def test_a_long_start_up_counts_though_its_few_launches_are_noisy(tmp_path):
+    def launch(run):
+        return {"startup_s": 1.5 + run.block % 3 if run.is_rival else 0.5}
+
+    [row] = analysis.variants(play(tmp_path, PAIR | {"budget": 60}, launch)).itertuples()
+    assert (row.metric, row.verdict) == ("wall", "worse")
+
+
+def test_turns_that_whole_launches_contradict_are_not_used(tmp_path):
+    def launch(run):
+        return {"step_s": 0.018 if run.is_rival and run.method == "launches" else 0.01}
+
+    [row] = analysis.variants(play(tmp_path, PAIR, launch)).itertuples()
+    assert row.method == "launches" and row.percent == pytest.approx(80, abs=1)
+
+
+def test_two_launches_that_agree_by_luck_do_not_decide_a_race(tmp_path):
+    slowed = iter([0.024] * 2)
+
+    def launch(run):
+        if run.is_rival:
+            return {"step_s": 0.0105}
+        return {"step_s": next(slowed, 0.01) if run.method == "launches" else 0.01}
+
+    [row] = analysis.variants(play(tmp_path, PAIR | {"blocks": 2}, launch)).itertuples()
+    assert row.method == "turns" and 2 < row.ci_low < 5 < row.ci_high < 8
+
+
+def test_a_race_that_ends_while_launches_dispute_its_turns_is_undecided(tmp_path):
+    def launch(run):
+        return {
+            "step_s": 0.01 if not run.is_rival else 0.018 if run.method == "launches" else 0.009
+        }
+
+    [row] = analysis.variants(play(tmp_path, PAIR, launch, most_blocks=6)).itertuples()
+    assert row.ci_low < -10 and row.ci_high > 80 and row.verdict == "undecided"
+    assert "whole launches disagree" in row.reason
+
+
+def test_half_the_rate_is_twice_as_bad_and_only_the_named_metric_decides(tmp_path):
+    new, old = {"output": "rate 50", "step_s": 0.005}, {"output": "rate 100"}
+    results = race(tmp_path, new, old, decide_by="rate", **RATE)
+    step, rate = analysis.variants(results).itertuples()
+
+    assert set(results.runs["method"]) == {"launches"}
+    assert (step.verdict, step.decides, rate.verdict) == ("better", False, "worse")
+    assert (rate.value, rate.reference_value, rate.percent) == pytest.approx((50, 100, 100))
+    assert "by rate" in failures(results, 10)[0]
+
+
+def test_a_figure_below_zero_has_a_mean_but_no_ratio(tmp_path):
+    results = race(tmp_path, {"output": "rate -2"}, {"output": "rate -1"}, **RATE)
+
+    assert list(analysis.metrics(results)["value"]) == [-1]
+    assert failures(results, 10) == ["new has no number (invalid)"]
+
+
+def test_require_below_holds_a_profiler_too(tmp_path):
+    keys = {"profilers": "timers", "blocks": 4}
+    results = play(
+        tmp_path, keys, lambda run: {"step_s": 0.0102} if run.arm.name == "timers" else {}
+    )
+
+    assert failures(results, None, 3) == [] and "undecided" in failures(results, None, 2)[0]
+    assert analysis.cases(results)["runs"][0] == sum(results.runs["profiler"] == "baseline")
+
+
+@pytest.mark.parametrize("keys", [PAIR, {"profilers": "timers"}], ids=["race", "overhead"])
+def test_a_budget_too_short_for_two_blocks_says_what_it_needs(tmp_path, keys):
+    results = play(tmp_path, keys | {"budget": 2}, lambda run: {}, most_blocks=1)
+
+    [reason] = failures(results, None)
+    assert "budget of 2 s is too short" in reason and "at least 5 s" in reason
+
+
+def test_a_report_of_two_builds_gives_their_ratio(tmp_path):
+    for program, rate in (("true", 100), ("echo", 80)):
+        (home := tmp_path / program).mkdir()
+        keys = {"command": [program, "{p}"], "params": {"p": [1, 2]}, "blocks": 2, **RATE}
+        play(home, keys, lambda run, rate=rate: {"output": f"rate {rate}"})
+
+    both = mpiperf.load(*(tmp_path / program / "out" for program in ("true", "echo")))
+    rows = [r for r in document.as_json(topics.build(both))["compare"] if r["name"] == "rate"]
+
+    assert [(r["ratio"], r["percent"]) for r in rows] == [pytest.approx((0.8, 25))] * 2
+    assert "target is true in A and echo in B" in rows[0]["differences"]
+
+
+@pytest.mark.thorough
+def test_a_real_race_of_marked_programs_takes_turns(cli):
+    cli.write(
+        "program.py",
+        """
+        import os, sys, time, mpiperf
+        assert sys.argv[1:] == [":", "x"]
+        for _ in mpiperf.steps(40):
+            time.sleep(float(os.environ["STEP"]))
+        """,
+    )
+    commands = [f"STEP={step} program.py : x" for step in (0.002, 0.02)]
+    done = cli("race", "--blocks", 2, "--metric", "step", "--json", "-o", "out", *commands)
+
+    [row] = json.loads(done.stdout)["variants"]
+    assert (row["variant"], row["reference"], row["status"]) == ("B", "A", "ok")
+    assert row["value"] >= 0.02 and any(cli.folder.glob("out/*/block-002"))
+
+
+@pytest.mark.thorough
+def test_the_manuals_gate_fails_a_build_that_is_worse(cli):
+    text = (ROOT / "docs/race.md").read_text().replace("\\\n", "")
+    [line] = [
+        line
+        for line in text.splitlines()
+        if line.strip().startswith("mpiperf race") and "--json" in line
+    ]
+    words = shlex.split(line.partition(" > ")[0])[1:]
+    cli.write("small.in", "")
+    for build, seconds in (("main", 1.0), ("branch", 1.1)):
+        script = f"#!/bin/sh\necho Loop time of {seconds}; echo converged"
+        cli.write(f"{build}/solver", script).chmod(0o755)
+
+    done = cli(*words, "--oversubscribe", "--blocks", 2, status=1)
+    assert "branch costs at least 10.00% more than main" in done.stderr
+
+
+def test_variants_that_differ_only_in_their_inputs_are_described_by_them(tmp_path):
+    (tmp_path / "fine.in").touch()
+    results = race(tmp_path, {}, variant={"old": {}, "new": {"inputs": [f"{tmp_path}/fine.in"]}})
+
+    assert topics.build(results)[0].findings[-1] == (
+        f"old is the program as it is and new is the program with {tmp_path}/fine.in."
+    )
