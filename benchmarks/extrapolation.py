@@ -19,9 +19,9 @@ from pathlib import Path
 import numpy as np
 
 from mpiperf.analysis.observed.case import Observed
-from mpiperf.analysis.observed.from_tables import read_tables
 from mpiperf.analysis.prediction.model import predict
 from mpiperf.analysis.prediction.question import MIN_VALUES, pose
+from mpiperf.cli.sources import read_tables
 from mpiperf.stats.intervals import Interval
 from mpiperf.store.tables.columns import ColumnChoice
 

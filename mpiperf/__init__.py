@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from .report.document import Figure, Section, Table
     from .report.topics import Topic
     from .stats import intervals
-    from .store.results import Results, load
+    from .store.load import load
+    from .store.results import Results
 
 __version__ = "0.1.0"
 __all__ = [
@@ -57,7 +58,8 @@ _HOMES = {
     ".report.document": ("Figure", "Section", "Table"),
     ".analysis.flags": ("Flag",),
     ".report.topics": ("Topic",),
-    ".store.results": ("Results", "load"),
+    ".store.load": ("load",),
+    ".store.results": ("Results",),
 }
 _MODULES = {"intervals": ".stats.intervals", "words": ".report.words"}
 

@@ -1,7 +1,6 @@
-"""The models, each as one function on loaded results. docs/reference/api.md has their columns."""
+"""The public functions of `mpiperf.analysis`. docs/reference/api.md has their columns."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,7 +10,10 @@ from .analysis.observed import from_runs as _from_runs
 from .analysis.prediction import model as _prediction
 from .analysis.prediction import question as _question
 from .report import topics as _topics
-from .store.results import Results, with_columns
+from .report.sections import compare as _compare_section
+from .report.sections.prediction_warnings import prediction_warnings
+from .store.frames import with_columns
+from .store.results import Results
 
 __all__ = [
     "advice",
@@ -36,8 +38,7 @@ __all__ = [
 
 def _model(name: str, gives: str) -> Callable[[Results], pd.DataFrame]:
     def model(results: Results) -> pd.DataFrame:
-        # A copy, so that nothing is kept of tables that the caller may then change.
-        return with_columns(_topics.tables()[name](replace(results)))
+        return with_columns(_topics.tables()[name](results.as_edited()))
 
     model.__name__, model.__doc__ = name, gives
     return model
@@ -62,7 +63,7 @@ fft_comparisons = _model("fft_comparisons", "Each two FFT variants, and the part
 
 def compare(a: Results, b: Results) -> pd.DataFrame:
     """B's time against A's, for each case's step, kernels and metrics."""
-    return with_columns(_compare.table(_compare.compare(replace(a), replace(b))))
+    return with_columns(_compare_section.table(_compare.compare(a.as_edited(), b.as_edited())))
 
 
 def predict(
@@ -71,5 +72,6 @@ def predict(
     """One row with the keys of `mpiperf predict --json`. Raises InputError if it declines."""
     if metric != "" and any("metric" in run.case.params for run in results.all):
         metric, params = "", {**params, "metric": metric}  # the program's own name comes first
-    question = _question.pose(_from_runs.observe(replace(results), metric), params, ranks, target)
-    return pd.DataFrame([_prediction.predict(question).row()])
+    cases = _from_runs.observe(results.as_edited(), metric)
+    found = _prediction.predict(_question.pose(cases, params, ranks, target))
+    return pd.DataFrame([found.row() | {"warnings": prediction_warnings(found)}])

@@ -1,57 +1,120 @@
-"""A study that the real planner leads, in which each launch is a planted one."""
+"""A study that the real driver runs, on a machine whose launches are planted and take no time."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
-from synthetic import forge
 
 import mpiperf
-from mpiperf.core import Method, Status
-from mpiperf.store.read import read_run
-from mpiperf.study.execute.save import lone_run
-from mpiperf.study.judge.outcome import Outcome
-from mpiperf.study.judge.output import read_output
-from mpiperf.study.judge.validity import Verdict
-from mpiperf.study.plan.blocks import next_block
-from mpiperf.study.plan.history import History
-from mpiperf.study.plan.pilot import Pilot
+from mpiperf.core import Placement
+from mpiperf.rank import record, spool
+from mpiperf.rank.job import Watched
+from mpiperf.rank.link import Beat, Part
+from mpiperf.study.execute.in_folder import run_study
+from mpiperf.study.execute.launch import Machine, gather
 from mpiperf.study.plan.planner import plan
 from mpiperf.study.plan.spec import check_spec
-from mpiperf.study.plan.trial import Trial
+
+RANK_BYTES = 10**8
+_USUAL = {"step_s": 0.01, "steps": 50, "startup_s": 0.5, "output": ""}
 
 
-def play(home, keys, launch, most_blocks=100):
-    """`launch(run)` gives any of `step_s`, `steps`, `startup_s` and the `output` of a run."""
-    study = plan(check_spec({"command": ["true"], "oversubscribe": True} | keys), home)
-    spec, rng = study.spec, np.random.default_rng(0)
-    for case in study.cases:
-        runs = []
-        history = History(study, case, Pilot(50, 0.01), runs, 10**12)
-        for number in range(most_blocks):
-            if not (block := next_block(replace(history))):
-                break
-            where = home / "out" / f"case-{case.number:03}" / f"block-{number:03}"
-            where.mkdir(parents=True)
-            for arm in block.arms:
-                trial = Trial.in_block(study, case, arm, where, home)
-                run = replace(
-                    lone_run(Outcome(trial), Verdict(Status.OK)),
-                    study=str(home),
-                    block=number,
-                    block_s=1.0,
-                    method=block.method,
-                    compared=[other.name for other in study.arms[1:] if spec.profilers],
-                    why_launches=block.choices[arm].why_launches if arm in block.choices else "",
-                )
-                planted = {"step_s": 0.01, "steps": 50, "startup_s": 0.5, "output": ""} | launch(
-                    run
-                )
-                trial.log.write_text(planted["output"])
-                stored = read_output(run, study, where, None).run.stored()
-                step_s = planted["step_s"] * rng.normal(1, 0.002)
-                times = np.full((case.layout.ranks, planted["steps"], 1), step_s)
-                turn_steps = 5 * (block.method == Method.TURNS)
-                file = where / f"{arm.name}.h5"
-                forge(file, times, ["work"], turn_steps, planted["startup_s"], **stored)
-                runs.append(read_run(file))
+class Stopped(Exception):
+    """The machine went down."""
+
+
+@dataclass
+class PlantedMachine(Machine):
+    """`planted(run)` gives any of `step_s`, `steps`, `startup_s` and the `output` of a launch.
+
+    Its ranks leave real records in the spool, but none has started MPI, so no tool is switched.
+    """
+
+    planted: Callable = lambda run: {}
+    noise: float = 0.002
+    memory: int = 10**12
+    wall_time_s: float | None = None
+    most_blocks: int = 10**6
+    clock_s: float = 0.0
+
+    def __post_init__(self):
+        self.rng, self.launched, self.told = np.random.default_rng(0), [], []
+
+    def now(self):
+        return self.clock_s
+
+    def memory_bytes(self):
+        return self.memory
+
+    def seconds_left(self):
+        return self.wall_time_s
+
+    def launch(self, trials):
+        if (block := block_of(trials[0])) is not None:
+            if block >= self.most_blocks:
+                raise Stopped
+            self.launched.append((block, trials[0].method, [trial.arm.name for trial in trials]))
+        return [self._launch(trial) for trial in trials]
+
+    def _launch(self, trial):
+        run = SimpleNamespace(
+            arm=trial.arm, method=trial.method, case=trial.case, block=block_of(trial)
+        )
+        planted = _USUAL | self.planted(run)
+        for folder in (trial.spool, trial.output):
+            folder.mkdir(parents=True)
+        spool.prepare(trial.spool, trial.job("planted"))
+        trial.log.write_text(planted["output"])
+        step_s = np.full(planted["steps"], planted["step_s"]) * self.rng.normal(1, self.noise)
+        for rank in range(trial.case.layout.ranks):
+            end_ns = _deliver(trial, rank, np.rint(1e9 * step_s), 1e9 * planted["startup_s"])
+        self.clock_s += end_ns * 1e-9
+        return gather(trial, 0, set())
+
+
+def block_of(trial):
+    """None for a launch that is not a sample."""
+    name = trial.spool.parent.name.removeprefix(".unfinished-")
+    return int(name) if name.isdigit() else None
+
+
+def _deliver(trial, rank, step_ns, startup_ns):
+    count = len(step_ns)
+    steps, numbers = np.zeros(count, record._STEP), np.arange(count)
+    steps["end"] = startup_ns + step_ns.cumsum()
+    steps["begin"] = steps["end"] - step_ns
+    steps["turn"] = numbers // 5 if trial.turns else -1
+    steps["counted"] = numbers % (5 if trial.turns else count) > 0
+    samples = np.zeros(count, record._SAMPLE)
+    samples["step"], samples["calls"], samples["time"], samples["self"] = (
+        numbers,
+        1,
+        step_ns,
+        step_ns,
+    )
+    parts = {
+        Part.STEPS: steps.tobytes(),
+        Part.SAMPLES: samples.tobytes(),
+        Part.NAMES: b"0 -1 work\0",
+    }
+
+    end_ns = int(startup_ns + step_ns.sum() + 10**8)
+    watched = Watched(Placement("node1", [rank], [rank], [rank]), 0, end_ns, RANK_BYTES)
+    watched = replace(watched, asleep_s=1e-3 if trial.turns else 0.0)
+    beat = Beat(pid=1, ended=1, steps_bytes=steps.nbytes)
+    spool.deliver(trial.spool, "", rank, watched, beat, parts)
+    return end_ns
+
+
+def play(home, keys, planted=lambda run: {}, strategy=None, machine=None, **facts):
+    """Run or resume a study in home/out, and return its results. `facts` are the machine's."""
+    usual = {"command": ["true"], "oversubscribe": True, "probe": False}
+    study, machine = (
+        plan(check_spec(usual | keys), home),
+        machine or PlantedMachine(planted, **facts),
+    )
+    with suppress(Stopped):
+        run_study(study, home / "out", machine.told.append, machine=machine, strategy=strategy)
     return mpiperf.load(home / "out")

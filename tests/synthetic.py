@@ -3,16 +3,18 @@
 import json
 import uuid
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import h5py
 import numpy as np
 
-from mpiperf.core.run import RankRow, Run
+from mpiperf.core.run import RankRow
 from mpiperf.profilers.tools.mpi import MpiProfiler
 from mpiperf.rank import record
 from mpiperf.store import write
+from mpiperf.store.meta import from_meta
 
 DATA = Path(__file__).parent / "data" / "format-1"
 
@@ -31,7 +33,7 @@ def forge(path, times, kernels, turn_steps=0, startup_s=0.5, unstored=(0, 0.0), 
     layout = {"ranks": len(records), "ranks_per_node": len(records)}
     method = "turns" if turn_steps else "launches"
     identity = {"run": run, "study": run, "method": method, "notes": [], "choices": {}}
-    write.write_run(path, Run.from_row(_META | layout | identity | meta), records, [])
+    write.write_run(path, from_meta(_META | layout | identity | meta), records, [])
     return path
 
 
@@ -115,3 +117,8 @@ def with_tables(path, tables):
 def in_step(*work_s, steps=20, call="Allreduce", size=8, free_s=2e-6):
     """Ranks that work for so long, and then meet."""
     return [[(own, call, "meet", max(work_s) - own + free_s, size)] * steps for own in work_s]
+
+
+def changed(results, change):
+    """The results with each run's fields replaced by those of `change(run)`."""
+    return replace(results, all=[replace(run, **change(run)) for run in results.all])

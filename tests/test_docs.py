@@ -12,9 +12,10 @@ from synthetic import DATA
 
 import mpiperf
 from mpiperf import analysis
-from mpiperf.analysis import race as variants
+from mpiperf.cli.race import race as variants
 from mpiperf.core.run import IDENTITY, RankRow
 from mpiperf.launch.site import Site
+from mpiperf.store.meta import to_meta
 from mpiperf.store.read import read_run
 from mpiperf.study.plan.dry_run import describe, rehearse
 from mpiperf.study.plan.spec import CouplingTable, Spec, ToolTable, read_spec
@@ -83,7 +84,7 @@ def test_a_name_that_is_only_mentioned_is_not_defined():
         ("metrics", {*MetricTable.model_fields, *CheckTable.model_fields}),
         ("race", VariantTable.model_fields),
         ("reference/launchers", Site.model_fields),
-        ("reference/format", read_run(DATA / "run.h5").stored()),  # as it would be written today
+        ("reference/format", to_meta(read_run(DATA / "run.h5"))),  # as it would be written today
         ("reference/api", analysis.__all__),
     ],
     ids=lambda page: page if isinstance(page, str) else "",

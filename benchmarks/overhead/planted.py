@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import mpiperf
-from mpiperf.store.read import stored_tables
+from mpiperf.store.read import read_run
 
 PROGRAMS = Path(__file__).absolute().parents[2] / "tests" / "profilers" / "programs"
 STEPS = 8 * 61 + 2  # whole periods of the flush, after step 0
@@ -61,7 +61,7 @@ def truth(runs, row):
     own = runs[(runs["profiler"] == row["profiler"]) & (runs["method"] == row["method"])]
     calls, added_s = sum(np.loadtxt(f"{path[:-3]}/planted-0.txt")[:2] for path in own["path"])
     if row["method"] == "switch":
-        tables = (stored_tables(Path(path), "switch")[0] for path in own["path"])
+        tables = (read_run(Path(path)).tables["switch"] for path in own["path"])
         # A step that is cut at messages may hold several of the program's, so count the calls.
         plain_s = np.mean([(CALLS * t["time_s"] / t["calls"])[~t["on"]].mean() for t in tables])
     else:

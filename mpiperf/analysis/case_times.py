@@ -1,4 +1,4 @@
-"""Each case's time, from its least disturbed arm."""
+"""Each case's time, and the figures that it printed, from its least disturbed arm."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..core import MEAN_STEP, STEP, WALL, Arm, CaseRuns, Row, Status
+from ..core import MEAN_STEP, STEP, WALL, Arm, CaseRuns, Metric, Row, Status, printed_metrics
 from ..stats.intervals import Interval, geometric_interval, mean_interval
 from ..store.results import Results
 
@@ -59,14 +59,40 @@ def _time(case: CaseRuns) -> CaseTime:
     status, reason = Status.OK, ""
     if not case.timed:
         invalid = [run for run in case.runs if not run.is_valid]
-        last = ([run for run in invalid if not run.is_rival] or invalid or valid)[-1]
+        last = ([run for run in invalid if not run.arm.is_later_variant] or invalid or valid)[-1]
         status, reason = last.status, last.reason
     arm = case.timed[0].arm if case.timed else None
     # Turns leave the median step as it is, so they add to its sample. But where only they have
     # steps, those are stretches of unlike work between seams.
-    has_steps = any(run.steps for run in case.timed)
-    stepped = [run for run in valid if run.arm == arm and run.steps and has_steps]
-    step = geometric_interval([run.step_s for run in stepped])
-    mean_step = geometric_interval([MEAN_STEP.of(run) for run in case.timed if run.steps])
+    has_steps = any(run.times.steps for run in case.timed)
+    stepped = [run for run in valid if run.arm == arm and run.times.steps and has_steps]
+    step = geometric_interval([run.times.step_s for run in stepped])
+    mean_step = geometric_interval([MEAN_STEP.of(run) for run in case.timed if run.times.steps])
     wall = geometric_interval([WALL.of(run) for run in case.timed])
     return CaseTime(case, status, reason, len(stepped or case.timed), arm, step, wall, mean_step)
+
+
+@dataclass(frozen=True)
+class Reading:
+    of: CaseRuns
+    metric: Metric
+    blocks: int
+    value: Interval
+
+    def row(self) -> Row:
+        return {
+            **self.of.identity(),
+            "metric": self.metric.name,
+            "unit": self.metric.unit,
+            "better": str(self.metric.better),
+            "blocks": self.blocks,
+            **self.value.columns("value"),
+        }
+
+
+def readings(results: Results) -> list[Reading]:
+    return [
+        Reading(case, metric, len(values := [*metric.by_block(case).values()]), typical(values))
+        for case in results.cases
+        for metric in printed_metrics(case.runs)
+    ]

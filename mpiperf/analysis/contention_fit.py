@@ -4,9 +4,9 @@
 γ alone, so that no time which tests the model has a say in it.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import StrEnum
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, StrEnum, auto
 
 import numpy as np
 
@@ -21,6 +21,13 @@ class Quality(StrEnum):
     MISSES = "does not fit"
     UNTESTED = "untested"
     ILL_CONDITIONED = "ill-conditioned"
+
+
+class Misfit(Enum):
+    NOISY_PROBES = auto()  # the bandwidths differ by no more than their scatter
+    HELD_OUT_ERROR = auto()
+    NEGATIVE_MEMORY = auto()
+    NEGATIVE_COMPUTE = auto()
 
 
 @dataclass(frozen=True)
@@ -53,13 +60,14 @@ class Fit:
     """
 
     status: Quality
-    reason: str
     compute_s: Interval
     memory_s: Interval
     predictions: Sequence[Modelled]
     worst_percent: float
     flat_percent: float
     blocks: int
+    largest_gamma: float
+    misfits: Sequence[Misfit] = ()
 
 
 def fit(observations: Sequence[Observation]) -> Fit:
@@ -72,12 +80,10 @@ def fit(observations: Sequence[Observation]) -> Fit:
     free, crowded = int(gamma.argmin()), int(gamma.argmax())
     noisy = observations[free].bandwidths.min() <= observations[crowded].bandwidths.max()
     if gamma[crowded] < MIN_GAMMA or noisy:
-        reason = (
-            f"memory bandwidth per rank differs by {100 * (gamma[crowded] - 1):.0f}% between these "
-            f"layouts, {'within the scatter of its probes, and ' * int(noisy)}too little to part "
-            "memory time from the rest"
+        unfitted = Fit(
+            Quality.ILL_CONDITIONED, UNKNOWN, UNKNOWN, (), np.nan, np.nan, blocks, gamma.max()
         )
-        return Fit(Quality.ILL_CONDITIONED, reason, UNKNOWN, UNKNOWN, (), np.nan, np.nan, blocks)
+        return replace(unfitted, misfits=[Misfit.NOISY_PROBES] if noisy else [])
 
     work = times - communication
     memory = (work[crowded] - work[free]) / (gamma[crowded] - 1)
@@ -97,22 +103,16 @@ def fit(observations: Sequence[Observation]) -> Fit:
         for percents in (errors.mean(axis=1), flat_errors)
     )
     parts = mean_interval(compute), mean_interval(memory)
-    return Fit(*_judge(*parts, worst), *parts, predictions, worst, flat, blocks)
+    misfits = list(_misfits(*parts, worst))
+    status = Quality.MISSES if misfits else Quality.UNTESTED if np.isnan(worst) else Quality.FITS
+    return Fit(status, *parts, predictions, worst, flat, blocks, gamma.max(), misfits)
 
 
-def _judge(compute_s: Interval, memory_s: Interval, worst: float) -> tuple[Quality, str]:
-    faults = []
+def _misfits(compute_s: Interval, memory_s: Interval, worst: float) -> Iterator[Misfit]:
     if worst > TOLERANCE_PERCENT:
-        faults.append(
-            f"it misses a held-out layout by {worst:.1f}%, and the limit is {TOLERANCE_PERCENT:g}%"
-        )
+        yield Misfit.HELD_OUT_ERROR
     # A part that is below zero by no more than its error bar may truly be zero.
     if memory_s.estimate < 0 and not memory_s.high >= 0:
-        faults.append("the layout with the least bandwidth computes faster, so T_M is negative")
+        yield Misfit.NEGATIVE_MEMORY
     if compute_s.estimate < 0 and not compute_s.high >= 0:
-        faults.append("the time grows by more than the bandwidth falls, so T_C is negative")
-    if faults:
-        return Quality.MISSES, "; ".join(faults)
-    if np.isnan(worst):
-        return Quality.UNTESTED, "two layouts fix it, and it takes a third to test it"
-    return Quality.FITS, f"it predicts every held-out layout within {worst:.1f}%"
+        yield Misfit.NEGATIVE_COMPUTE

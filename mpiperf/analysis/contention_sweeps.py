@@ -1,19 +1,16 @@
-"""The contention model on each sweep of layouts. docs/reference/api.md lists the rows."""
+"""The contention model on each sweep of layouts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from ..core import STEP, Binding, Row, Scaling
+from ..core import STEP, Binding, Scaling
 from ..stats.intervals import UNKNOWN, Interval
-from ..store.results import Results
 from . import machine
 from .contention_fit import Fit, Modelled, Observation, fit
-from .layout_sweeps import by_case
-from .old_series import Point, Series, find_series
 from .probed import Probes
+from .series import Point, Series
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,6 @@ class Tested:
     """One layout, as measured and as modelled."""
 
     point: Point
-    name: str
     communication_s: float
     modelled: Modelled
 
@@ -29,18 +25,6 @@ class Tested:
     def error_percent(self) -> Interval:
         """The model passes through a fitted layout, which is no probes for it."""
         return self.modelled.error_percent if self.modelled.held_out else UNKNOWN
-
-    def row(self) -> Row:
-        return {
-            "layout": self.name,
-            **self.point.of.identity(),
-            "gamma": self.modelled.gamma,
-            "held_out": self.modelled.held_out,
-            "communication_s": self.communication_s,
-            "measured_s": self.modelled.measured_s,
-            "predicted_s": self.modelled.predicted_s,
-            **self.error_percent.percent_columns("error_percent"),
-        }
 
 
 @dataclass(frozen=True)
@@ -56,27 +40,9 @@ class Contention:
     layouts: Sequence[Tested]
     slower_cores: float
 
-    def row(self) -> Row:
-        model = self.model
-        return {
-            "status": str(model.status),
-            "reason": model.reason,
-            "emulated": self.series.emulated,
-            "compute_s": model.compute_s.estimate,
-            "memory_s": model.memory_s.estimate,
-            "blocks": model.blocks,
-            "worst_percent": model.worst_percent,
-            "cases": [layout.row() for layout in self.layouts],
-        }
 
-
-def contention(results: Results) -> list[Contention]:
-    every = results.once(find_series)
-    return [found for series in every for found in _fits(series, results.once(Probes))]
-
-
-def table(results: Results) -> pd.DataFrame:
-    return by_case(found.row() for found in results.once(contention))
+def fit_sweeps(every: Sequence[Series], probes: Probes) -> list[Contention]:
+    return [found for series in every for found in _fits(series, probes)]
 
 
 def _fits(series: Series, probes: Probes) -> Iterator[Contention]:
@@ -91,12 +57,12 @@ def _fits(series: Series, probes: Probes) -> Iterator[Contention]:
         alike.append((point, bandwidths, communication_s))
 
     for (ranks, _), group in groups.items():
-        blocks = sorted(set.intersection(*(set(point.times) for point, _, _ in group)))
+        blocks = sorted(set.intersection(*(set(point.costs) for point, _, _ in group)))
         if len(group) < 2 or not blocks:
             continue
         model = fit([Observation(one.in_blocks(blocks), rates, sent) for one, rates, sent in group])
         layouts = [
-            Tested(point, series.name(point), sent_s, modelled)
+            Tested(point, sent_s, modelled)
             for (point, _, sent_s), modelled in zip(group, model.predictions, strict=False)
         ]
         rates = [probes.constants(point.of)["flops_per_s"] for point, _, _ in group]

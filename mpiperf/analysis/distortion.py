@@ -16,7 +16,8 @@ import pandas as pd
 from ..core import MEAN_STEP, Arm, Method, Metric, Pair, Row, Run, paired
 from ..stats.intervals import Interval, Paired
 from ..store.results import Results
-from .profiler_cost import Cost, costs, measured
+from .comparison import Comparison, profiler_comparisons
+from .profiler_cost import measured
 
 _WHO = ["study", "case", "profiler", "reference", "method", "blocks"]
 _SHIFT = ["share_percent", "shift_points", "shift_low", "shift_high", "differs"]
@@ -28,7 +29,7 @@ _KERNEL_COLUMNS = [*_WHO, "kernel", "per", "time_s", *_ADDED, *_SHIFT]
 class Match:
     """An arm, and the blocks that it shares with a lighter one."""
 
-    cost: Cost
+    cost: Comparison
     reference: Arm
     method: Method
     blocks: Sequence[Pair]
@@ -75,7 +76,7 @@ def kernel_costs(results: Results) -> list[KernelCost]:
     would miss by chance, and blame that kernel.
     """
     by_run: dict[str, dict[str, Any]] = defaultdict(dict)
-    for row in results.kernels.itertuples() if results.once(costs) else ():
+    for row in results.kernels.itertuples() if results.once(profiler_comparisons) else ():
         by_run[row.run][row.kernel] = row
     found = []
     for match in _against_lightest(results, by_run, "timers", (Method.TURNS, Method.LAUNCHES)):
@@ -102,7 +103,7 @@ def mpi_shares(results: Results) -> list[Shift]:
     """
     by_run = {
         run: calls.groupby("name")[["calls", "time_s"]].sum()
-        for run, calls in (results.mpi.groupby("run") if results.once(costs) else ())
+        for run, calls in (results.mpi.groupby("run") if results.once(profiler_comparisons) else ())
     }
     found = []
     for match in _against_lightest(results, by_run, "mpi", (Method.LAUNCHES,)):
@@ -110,14 +111,14 @@ def mpi_shares(results: Results) -> list[Shift]:
         for arm, base in match.blocks:
             usual, own = by_run[base.id], by_run[arm.id]
             # Calls that are rarer than steps are the set-up's, and wait mostly for other ranks.
-            names = usual.index[usual["calls"] >= base.steps]
+            names = usual.index[usual["calls"] >= base.times.steps]
             if len(names):
                 # A tool's totals include the set-up. Its own start and end would only dilute them.
-                run_s = base.wall_s + arm.loop_s - base.loop_s
-                run_s = run_s if math.isfinite(run_s) else arm.wall_s
+                run_s = base.times.wall_s + arm.times.loop_s - base.times.loop_s
+                run_s = run_s if math.isfinite(run_s) else arm.times.wall_s
                 own_s, usual_s = own["time_s"].reindex(names).sum(), usual["time_s"][names].sum()
                 ranks = arm.case.layout.ranks
-                shares.append(np.array([own_s / run_s, usual_s / base.wall_s]) / ranks)
+                shares.append(np.array([own_s / run_s, usual_s / base.times.wall_s]) / ranks)
         if len(shares) > 1:
             share, usual_share = 100 * np.array(shares).T
             found.append(Shift(match, usual_share.mean(), Paired(share, usual_share).difference()))
@@ -140,10 +141,10 @@ def _against_lightest(
     That is `usual` where it ran: among cheap arms, the lowest estimate would be chosen by noise.
     """
 
-    def weight(cost: Cost) -> tuple[bool, bool, float]:
+    def weight(cost: Comparison) -> tuple[bool, bool, float]:
         return cost.arm.name != usual, usual not in cost.arm.name.split("+"), cost.percent.estimate
 
-    for case, own in groupby(measured(results.once(costs)), lambda cost: cost.of):
+    for case, own in groupby(measured(results.once(profiler_comparisons)), lambda cost: cost.of):
         seen = {run.arm for run in case.runs if run.id in having}
         arms = [cost for cost in own if cost.arm in seen]
         for cost in arms:

@@ -1,4 +1,4 @@
-"""Which method's figure stands for an arm. The planner and the report both ask here.
+"""What a case's runs say of one arm: its figure by each method, and what speaks against each.
 
 Switching is sharper than turns, and turns than whole launches; but each can miss what the next
 one sees. So whole launches judge the others.
@@ -12,15 +12,24 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core import BASELINE, CONTROL, Arm, Cause, Method, Run, is_busy_asleep, paired
+from ..core import (
+    BASELINE,
+    CONTROL,
+    Arm,
+    Cause,
+    Method,
+    Objection,
+    Reason,
+    Run,
+    is_busy_asleep,
+    paired,
+)
 from ..stats.intervals import UNKNOWN, Interval, mean_interval, skewed_interval
 from ..stats.judging import NEGLIGIBLE_POINTS, Ruling, allowing_for, ruling
 from ..stats.launches import combine
-from ..system.text import gist
-from . import switched
+from . import fairness, switched
 from .paired_blocks import Compared, compare_blocks, totals
 
-NAMES = {Method.SWITCH: "switching", Method.TURNS: "turns", Method.LAUNCHES: "whole launches"}
 _BACKGROUND = 0.01  # of a core
 _REFILL_S = 1e-3  # enough to bring 10 MB of a tool's own data back into cache
 
@@ -87,7 +96,7 @@ class Evidence:
         return compare_blocks(paired(self.runs, self.arm, method))
 
     def figure(self, method: Method) -> Ratios:
-        pilot = self.own[-1].pilot_blocks if self.own else 0
+        pilot = self.own[-1].settings.pilot_blocks if self.own else 0
         if method == Method.SWITCH:
             whole = [one.estimate for one in self.switched if one.estimate]
             if not whole:
@@ -109,7 +118,7 @@ class Evidence:
         steps = [(one.step_s, control.get(one.block, math.nan)) for one in self.switched]
         ratios = [own / base for own, base in steps] if self.arm != CONTROL else []
         # Where only turns have steps, all that the tool adds to a run is laid on them.
-        loops_s = [base.loop_s for _, base in paired(self.runs, self.arm, Method.TURNS)]
+        loops_s = [base.times.loop_s for _, base in paired(self.runs, self.arm, Method.TURNS)]
         added_s = [one.own_s - one.baseline_s for one in blocks if loops_s and not one.stepped]
         ratios += [max(0.01, 1 + one / statistics.fmean(loops_s)) for one in added_s]
         return [*plain.log_ratios, *(math.log(ratio) for ratio in ratios if math.isfinite(ratio))]
@@ -128,12 +137,9 @@ class Evidence:
         """The figure as users get it: wider, while whole launches dispute it."""
         return allowing_for(self.figure(method).percent, self._judges(method))
 
-    def disagreement(self, method: Method) -> str:
-        own, judged = self.figure(method).percent, self.by_whole_launches
-        return (
-            f"{NAMES[method]} gave {own.estimate:+.1f}%, and whole launches disagree: "
-            f"they give {judged.estimate:+.1f}% ({judged.low:+.1f} to {judged.high:+.1f})"
-        )
+    def disagreement(self, method: Method) -> Objection:
+        own = self.figure(method).percent.estimate
+        return Objection(Reason.DISAGREEMENT, (own, *self.by_whole_launches))
 
     def is_broken_by(self, method: Method) -> Run | None:
         """The run that shows it, if the method spoils this arm or the plain program."""
@@ -142,57 +148,53 @@ class Evidence:
                 return [run for run in runs if not run.is_valid][-1]
         return None
 
-    def objection(self, method: Method) -> str:
-        """What the runs so far show against a sharp method; "" if nothing."""
+    def objection(self, method: Method) -> Objection | None:
+        """What the runs so far show against a sharp method."""
+        found = self._unfairness(method) or self._failure(method) or self._background(method)
+        found = found or self._work_on_waking(method)
+        if not found and self.ruling(method) == Ruling.OVERRULED:
+            return self.disagreement(method)
+        return found
+
+    def _unfairness(self, method: Method) -> Objection | None:
+        if method != Method.TURNS or not self.arm.is_later_variant:
+            return None
+        reason = fairness.against_turns(self.runs, self.arm)
+        return Objection(reason) if reason else None
+
+    def _failure(self, method: Method) -> Objection | None:
         if failed := self.fails_with_preload:
-            return f"it does not finish cleanly under mpiperf's library ({gist(failed.reason)})"
+            return Objection(Reason.FAILS_WITH_PRELOAD, (failed.brief_reason,))
         if failed := self.is_broken_by(method):
-            return f"it runs plainly, but not by {NAMES[method]} ({gist(failed.reason)})"
+            return Objection(Reason.FAILS_BY_METHOD, (failed.brief_reason,))
         for run in self.runs:
             if run.fault == Cause.TURNS_BLOCKED and run.block > self.forgiven:
-                return f"the program cannot pause between its steps ({gist(run.reason)})"
-        if background := self._background(method):
-            return background
-        if method == Method.TURNS and (owed := self._work_on_waking()):
-            return owed
-        return self.disagreement(method) if self.ruling(method) == Ruling.OVERRULED else ""
+                return Objection(Reason.CANNOT_PAUSE, (run.brief_reason,))
+        return None
 
-    def _work_on_waking(self) -> str:
+    def _work_on_waking(self, method: Method) -> Objection | None:
         """A tool that goes by the wall clock works in a turn's first step, which is not counted."""
-        if self.arm == CONTROL or any(run.variant for run in self.own):
-            return ""
+        if method != Method.TURNS or self.arm == CONTROL or self.arm.variant:
+            return None
         excess = mean_interval([block.warm_excess_s for block in self.compared(Method.TURNS)])
         if not excess.low > _REFILL_S:
-            return ""
+            return None
         by_turns = self.figure(Method.TURNS).percent.estimate
         if self.by_whole_launches.high < by_turns + NEGLIGIBLE_POINTS:
-            return ""
-        return f"the tool works for {1e3 * excess.estimate:.3g} ms on waking, which turns leave out"
+            return None
+        return Objection(Reason.WORK_ON_WAKING, (1e3 * excess.estimate,))
 
-    def _background(self, method: Method) -> str:
+    def _background(self, method: Method) -> Objection | None:
         busy = {run.arm for run in self.runs if is_busy_asleep(run)}
         if busy & {BASELINE, CONTROL} and method == Method.TURNS:
-            return "the program uses the CPU while it sleeps"
+            return Objection(Reason.PROGRAM_BUSY_ASLEEP)
         if self.arm in busy and not busy & {BASELINE, CONTROL}:
-            return "the tool keeps working while its program sleeps"
+            return Objection(Reason.TOOL_BUSY_ASLEEP)
+
         # Beside a program's own threads, a tool's cannot be told; then whole launches must judge.
         control = [one.other_cpu for one in switched.launches(self.runs, CONTROL)]
         if self.switched and control and np.median(control) < _BACKGROUND:
             added = np.median([one.other_cpu for one in self.switched]) - np.median(control)
             if added > _BACKGROUND:
-                return f"the tool works in a thread of its own, on {100 * added:.0f}% of a core"
-        return ""
-
-    def standing(self) -> tuple[Method, str]:
-        """The sharpest method that was used and is not in doubt, and why no sharper one is."""
-        stated = next((run.why_launches for run in self.own[::-1] if run.why_launches), "")
-        why = next((run.why_not_switched for run in self.own[::-1] if run.why_not_switched), "")
-        demoted = False
-        if not stated and not why and any(run.method == Method.SWITCH for run in self.runs):
-            if not (why := self.objection(Method.SWITCH)):
-                return Method.SWITCH, ""
-            demoted = True
-        against = stated or self.objection(Method.TURNS)
-        if against or (demoted and len(self.compared(Method.TURNS)) < 2):
-            return Method.LAUNCHES, why if demoted else against
-        return Method.TURNS, why
+                return Objection(Reason.TOOL_THREAD, (float(added),))
+        return None

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..core import Run
 from ..stats.intervals import mean_interval
-from ..store.results import kernels_of
+from ..store.frames import kernels_of
 
 PART = "part:"  # begins the name of a region that cuts across the kernels, such as all packing
 
@@ -34,9 +34,9 @@ def summary(runs: Sequence[Run]) -> pd.DataFrame:
     )
     table.loc[table["step_s"] == 0, ["step_s", "error_s"]] = float("nan")
     if table["step_s"].notna().any():
-        share, whole = table["step_s"] / np.mean([run.mean_step_s for run in runs]), "step"
+        share, whole = table["step_s"] / np.mean([run.times.mean_step_s for run in runs]), "step"
     else:
-        share, whole = table["critical_s"] / np.mean([run.wall_s for run in runs]), "run"
+        share, whole = table["critical_s"] / np.mean([run.times.wall_s for run in runs]), "run"
     return table.assign(share=100 * share, of=whole).reset_index()
 
 

@@ -1,17 +1,18 @@
-"""Each sweep's layouts compared. docs/reference/api.md describes the rows."""
+"""Each sweep's layouts compared. Which is fastest, which is cheapest, and why."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ..core import Row
+from ..core import Metric, Scaling
 from ..stats.intervals import Interval
-from ..store.results import Results, kernels_of
+from ..store.frames import kernels_of
 from .kernels import outermost
-from .old_series import Point, Series, find_series
 from .probed import Probes
+from .scaling import by_metric
+from .series import Point, Series
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,6 @@ class Explained:
     point: Point
     value: Interval
     time: Interval
-    name: str
     to_fastest: Interval
     node_s: Interval
     efficiency: Interval
@@ -32,58 +32,36 @@ class Explained:
     pop: Mapping[str, float]
     kernels: Mapping[str, float]
 
-    def row(self) -> Row:
-        return {
-            "layout": self.name,
-            **self.point.of.identity(),
-            **self.time.columns("time", "_s"),
-            **self.value.columns("value"),
-            **self.to_fastest.columns("to_fastest"),
-            **self.node_s.columns("node", "_s"),
-            **self.efficiency.columns("efficiency"),
-            "machine": self.machine,
-            "pop": self.pop,
-            "kernels": self.kernels,
-        }
-
 
 @dataclass(frozen=True)
 class Sweep:
     series: Series
     layouts: Sequence[Explained]
 
-    def row(self) -> Row:
-        series = self.series
-        return {
-            "scaling": str(series.scaling),
-            "measure": series.metric.per,
-            "metric": series.metric.name,
-            "unit": series.metric.unit,
-            "emulated": series.emulated,
-            "fastest": series.fastest.of.case.number,
-            "cheapest": None if series.emulated else series.cheapest.of.case.number,
-            "cases": [layout.row() for layout in self.layouts],
-        }
+
+def explain(clocked: Series, metric: Metric | None, probes: Probes) -> Sweep:
+    """The layouts by the study's own metric, if that can rank them."""
+    series = by_metric(clocked, metric)
+    pairs = zip(series.points, (series if series.is_time else clocked).points, strict=True)
+    return Sweep(series, [_explain(point, timed.cost, series, probes) for point, timed in pairs])
 
 
-def sweeps(results: Results) -> list[Sweep]:
-    found = []
-    for clocked in results.once(find_series):
-        series = clocked.by(results.deciding_metric)
-        pairs = zip(series.points, (series if series.is_time else clocked).points, strict=True)
-        probes = results.once(Probes)
-        found.append(Sweep(series, [_explain(p, t.time, series, probes) for p, t in pairs]))
-    return found
+def _work(series: Series, point: Point) -> int:
+    return 1 if series.scaling == Scaling.STRONG else point.layout.ranks
 
 
-def table(results: Results) -> pd.DataFrame:
-    return by_case(sweep.row() for sweep in results.once(sweeps))
+def ideal_ratio(series: Series, first: Point, last: Point) -> float:
+    """The last layout's time over the first's, if it scaled perfectly by cores."""
+    return _work(series, last) / _work(series, first) * first.layout.cores / last.layout.cores
 
 
-def by_case(groups: Iterable[Row]) -> pd.DataFrame:
-    """A row for each of a group's `cases`. A group that has none keeps a row of its own."""
-    rows = [group | case for group in groups for case in group["cases"] or [{}]]
-    return pd.DataFrame(rows).drop(columns="cases", errors="ignore")
+def price(series: Series, point: Point) -> float:
+    """Node-seconds for each second of time and each unit of work."""
+    return point.layout.nodes / _work(series, point)
+
+
+def cheapest_of(series: Series) -> Point:
+    return min(series.points, key=lambda point: point.cost.estimate * price(series, point))
 
 
 def _explain(point: Point, time: Interval, series: Series, probes: Probes) -> Explained:
@@ -94,10 +72,9 @@ def _explain(point: Point, time: Interval, series: Series, probes: Probes) -> Ex
         point,
         series.value(point),
         time,
-        series.name(point),
-        point.over(series.fastest),
+        series.ratio(point, series.fastest),
         Interval(*(bound * nodes for bound in time)),
-        series.efficiency(point),
+        series.ratio(series.base, point, ideal_ratio(series, series.base, point)),
         probes.constants(point.of),
         pop(probes.useful(point.of)),
         own[outermost(own)].groupby("kernel", sort=False)["critical_step_s"].mean().to_dict(),

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ..core import Method, Run
 from ..profilers.pmpi.roles import CallRole
-from ..store.results import Results, kernels_of, stored_table
+from ..store.frames import kernels_of, stored_table
+from ..store.results import Results
 from .layout_sweeps import pop
 from .mpi_calls import LARGE_BYTES, calls_of
 
@@ -167,4 +168,6 @@ def is_profiled(run: Run) -> bool:
 
 def disturbed_runs(results: Results) -> dict[Run, float]:
     """The runs in which a rank was kept off its core, each with the share of its time."""
-    return {run: run.off_core_share for run in results.all if run.is_valid and run.is_disturbed}
+    return {
+        run: run.times.off_core_share for run in results.all if run.is_valid and run.is_disturbed
+    }

@@ -4,14 +4,11 @@ After Mao and others (EuroMPI 2014), the quickest call of a kind and size is tak
 waited, and the others to have waited for as long as they took more.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from ..core import Run
 from ..profilers.pmpi.roles import CallRole, role
-from ..store.read import stored_tables
 
 LARGE_BYTES = 1 << 16
 
@@ -40,7 +37,7 @@ def calls_of(run: Run) -> pd.DataFrame:
     """Its table `mpi_sites`, with each row's `name`, `where`, `role` and `waiting_s`."""
     if "mpi_sites" not in run.tables:
         return with_waiting(_NO_CALLS, pd.DataFrame({"name": [], "site": []}), 1)
-    calls, names = map(pd.DataFrame, stored_tables(Path(run.path), "mpi_sites", "mpi_site_names"))
+    calls, names = (pd.DataFrame(run.tables[name]) for name in ("mpi_sites", "mpi_site_names"))
     return with_waiting(calls, names, run.case.layout.ranks)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..core import MEAN_STEP, Columns, Method, Pair, Run
 from ..stats.intervals import Paired
-from ..store.read import slowest_steps_s
 
 
 class Compared(NamedTuple):
@@ -26,10 +25,10 @@ def compare_blocks(blocks: Sequence[Pair]) -> list[Compared]:
     for arm, base in blocks:
         if arm.method == Method.LAUNCHES:
             metric = MEAN_STEP.or_wall((arm, base))
-            if metric is MEAN_STEP and arm.steps != base.steps:
+            if metric is MEAN_STEP and arm.times.steps != base.times.steps:
                 compared.append(_compare_shared_steps(arm, base))
                 continue
-            median = math.log(arm.step_s / base.step_s)
+            median = math.log(arm.times.step_s / base.times.step_s)
             times = metric.of(arm), metric.of(base)
             compared.append(Compared(*times, median, math.nan, metric is MEAN_STEP))
         elif arm.turns and base.turns:
@@ -39,8 +38,8 @@ def compare_blocks(blocks: Sequence[Pair]) -> list[Compared]:
 
 def _compare_shared_steps(arm: Run, base: Run) -> Compared:
     """A loop that ends by the clock takes its own number of steps, and later ones may be dearer."""
-    shared = min(arm.steps, base.steps)
-    own, usual = (slowest_steps_s(run)[int(shared > 1) : shared] for run in (arm, base))
+    shared = min(arm.times.steps, base.times.steps)
+    own, usual = (run.read_steps_s()[int(shared > 1) : shared] for run in (arm, base))
     median = math.log(np.median(own) / np.median(usual))
     return Compared(own.mean(), usual.mean(), median, math.nan, True)
 

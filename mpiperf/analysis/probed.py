@@ -3,7 +3,8 @@
 import pandas as pd
 
 from ..core import CaseRuns, Scaling
-from ..store.results import Results, stored_table
+from ..store.frames import stored_table
+from ..store.results import Results
 from . import machine
 
 

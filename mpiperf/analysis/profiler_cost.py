@@ -1,47 +1,19 @@
-"""What each profiler costs, from the ratio of its time to the baseline's in the same block."""
+"""What a profiler costs beside its comparison's figure: a whole run, its own code, its budget."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
 
-import pandas as pd
+import numpy as np
 
-from ..core import (
-    BASELINE,
-    CONTROL,
-    DEFAULT_BLOCKS,
-    IDENTITY,
-    Arm,
-    CaseRuns,
-    Method,
-    Row,
-    Run,
-    Status,
-    paired,
-)
-from ..stats.intervals import (
-    UNKNOWN,
-    Interval,
-    blocks_to_resolve,
-    is_skewed,
-    mean_interval,
-    precision_of,
-)
+from ..core import CONTROL, DEFAULT_BLOCKS, MEAN_STEP, Arm, Method, Run, Status, paired
+from ..stats.intervals import UNKNOWN, Interval, is_skewed, mean_interval, precision_of
 from ..stats.judging import Ruling
-from ..store.results import Results
-from ..system.text import many
-from .evidence import NAMES, Evidence, Ratios
+from .comparison import Comparison, Direction
 
+DEFAULT_BUDGET_PERCENT = 5.0
 _BRIEF_LOOP_S = 0.1
-
-COLUMNS = [
-    *IDENTITY,
-    *("profiler", "status", "reason", "method", "basis", "blocks", "percent", "ci_low", "ci_high"),
-    *("median_percent", "warm_excess_s", "blocks_to_resolve", "steps", "run_s", "mpi_calls_per_s"),
-    *("startup_s", "startup_error_s", "shutdown_s", "shutdown_error_s"),
-    *("total_percent", "total_error_percent", "memory_bytes", "output_bytes", "warnings"),
-    *("inside_percent", "inside_low", "inside_high", "added_per_call_s", "cheaper_than"),
-]
 
 
 @dataclass(frozen=True)
@@ -60,159 +32,95 @@ class WholeRun:
     output_bytes: float = math.nan
 
 
+class Doubt(Enum):
+    """What a reader should know before trusting a profiler's figure."""
+
+    BASELINES_DIFFER = auto()
+    FASTER_THAN_BASELINE = auto()
+    BRIEF_LOOP = auto()
+    SKEWED = auto()
+    LAUNCHES_DIFFER = auto()
+    LAUNCHES_DISPUTE = auto()
+    IMPRECISE = auto()
+    LOST_RUNS = auto()
+
+
+class Standing(StrEnum):
+    FITS = auto()  # its whole interval is within the budget
+    UNDECIDED = auto()
+    UNVERIFIED = auto()  # a tool that is not attached would fit any budget
+    EXCEEDS = auto()
+
+
 @dataclass(frozen=True)
-class Cost:
-    """One arm in one case. Only a valid one has figures: see docs/reference/statistics.md.
+class Advice:
+    """shortest_run_s: from this length of run on, start-up and shutdown fit the budget too."""
 
-    stepped: `percent` is of a step, not of the whole run.
-    """
-
-    of: CaseRuns
-    arm: Arm
-    method: Method
-    blocks: int
-    status: Status
-    reason: str
-    stepped: bool = False
-    percent: Interval = UNKNOWN
-    median_percent: float = math.nan
-    warm_excess_s: float = math.nan
-    blocks_to_resolve: float = math.nan
-    steps: float = math.nan
-    whole: WholeRun = WholeRun()
-    warnings: Sequence[str] = ()
-    inside: Interval = UNKNOWN
-    added_per_call_s: float = math.nan
-    cheaper_than: Sequence[str] = ()
-
-    @property
-    def seconds_to_resolve(self) -> float:
-        """About how much longer the study would need to tell this cost from zero."""
-        own = [run for run in self.of.runs if run.arm == self.arm and run.method == self.method]
-        return (self.blocks_to_resolve - self.blocks) * _mean(run.block_s for run in own)
-
-    @property
-    def is_provisional(self) -> bool:
-        """Whether its study stopped short of the blocks or the precision, with time to spare."""
-        last = self.of.runs[-1]
-        blocks, budget_s = (last.provenance.spec.get(key) for key in ("blocks", "budget"))
-        ended = (
-            self.blocks >= (blocks or (math.inf if last.precision else DEFAULT_BLOCKS)),
-            self.blocks >= last.pilot_blocks and precision_of(self.percent) <= last.precision,
-            budget_s is not None,
-        )
-        return not any(ended)
-
-    def row(self) -> Row:
-        basis = "steps" if self.stepped else "wall"
-        return {
-            **vars(self),
-            **self.of.identity(),
-            "profiler": self.arm.name,
-            "status": str(self.status),
-            "method": str(self.method),
-            "basis": basis if self.status.is_valid else math.nan,
-            **self.percent.percent_columns(),
-            **vars(self.whole),
-            "warnings": list(self.warnings),
-            **dict(zip(("inside_percent", "inside_low", "inside_high"), self.inside, strict=True)),
-            "cheaper_than": list(self.cheaper_than),
-        }
+    cost: Comparison
+    budget_percent: float
+    standing: Standing
+    shortest_run_s: float = math.nan
 
 
-def costs(results: Results) -> list[Cost]:
-    """Of each arm in each case, the control included."""
-    found: list[Cost] = []
-    for case in results.cases:
-        found += _ranked([_cost(case, Arm.named(name)) for name in case.runs[0].compared])
-    return found
-
-
-def measured(found: Iterable[Cost]) -> list[Cost]:
+def measured(found: Iterable[Comparison]) -> list[Comparison]:
     """The contenders that have a number."""
     return [cost for cost in found if cost.status.is_valid and cost.arm != CONTROL]
 
 
-def table(results: Results) -> pd.DataFrame:
-    return pd.DataFrame([cost.row() for cost in results.once(costs)], columns=COLUMNS)
-
-
-def _mean(values: Iterable[float | None]) -> float:
-    return mean_interval(_known(values)).estimate
-
-
-def _interval(values: Iterable[float | None]) -> Interval:
-    """A lone value has no error bar, and is not stated."""
-    return mean_interval(known) if len(known := _known(values)) > 1 else UNKNOWN
-
-
-def _known(values: Iterable[float | None]) -> list[float]:
-    return [value for value in values if value is not None and math.isfinite(value)]
-
-
-def _cost(case: CaseRuns, arm: Arm) -> Cost:
-    evidence = Evidence(case.runs, arm)
-    method, why = evidence.standing()
-    figure, own = evidence.figure(method), evidence.own
-    blocks, percent = len(figure.log_ratios), evidence.stated(method)
-    invalid = [run for run in own if not run.is_valid]
-    if math.isnan(percent.low) or evidence.given_up:
-        plainly = [run for run in invalid if run.method == Method.LAUNCHES] or invalid
-        return Cost(case, arm, method, blocks, *_no_number(plainly, case.runs, blocks))
-
-    valid = [run for run in own if run.is_valid and run.method in (method, Method.LAUNCHES)]
-    timed = [run for run in valid if run.method != Method.SWITCH] or valid
-    doubts = [run.reason for run in valid if run.status == Status.UNVERIFIED][:1]
-    compared = [] if method == Method.SWITCH else evidence.compared(method)
-    stepped = all(block.stepped for block in compared)
-    inside = _interval(100 * one.inside for one in evidence.switched)
-    return Cost(
-        case,
-        arm,
-        method,
-        blocks,
-        Status.UNVERIFIED if doubts else Status.OK,
-        "; ".join([*doubts, f"{NAMES[method]}: {why}"] if why else doubts),
-        stepped,
-        percent,
-        100 * math.expm1(_mean(block.median for block in compared)),
-        _mean(block.warm_excess_s for block in compared),
-        blocks_to_resolve(figure.log_ratios) if percent.spans_zero else math.nan,
-        timed[-1].steps,
-        _whole_run(evidence, percent, stepped),
-        [
-            *dict.fromkeys(note for run in valid for note in run.notes),
-            *_warnings(evidence, method, timed[-1], figure),
-        ],
-        inside,
-        _mean(one.per_call_s for one in evidence.switched),
-    )
-
-
-def _ranked(found: Sequence[Cost]) -> Iterator[Cost]:
+def cheaper_than(cost: Comparison, found: Iterable[Comparison]) -> list[Arm]:
     """Intervals that do not even touch differ for sure, however many tools are compared."""
-    for cost in found:
-        rivals = [c for c in measured(found) if c.stepped == cost.stepped and cost.arm != CONTROL]
-        rivals.sort(key=lambda rival: rival.percent.estimate)
-        dearer = [c.arm.name for c in rivals if c.percent.low > cost.percent.high]
-        yield replace(cost, cheaper_than=dearer)
+    alike = [one for one in measured(found) if one.of is cost.of and one.metric == cost.metric]
+    alike.sort(key=lambda one: one.percent.estimate)
+    return [one.arm for one in alike if cost.arm != CONTROL and one.percent.low > cost.percent.high]
 
 
-def _no_number(invalid: Sequence[Run], runs: Sequence[Run], blocks: int) -> tuple[Status, str]:
-    if invalid:
-        return invalid[-1].status, invalid[-1].reason
-    for run in runs[::-1]:
-        if run.arm == BASELINE and not run.is_valid:
-            return run.status, f"the baseline: {run.reason}"
-    return Status.INVALID, f"{many(blocks, 'finished block')}; an interval needs 2"
+def last_timed(cost: Comparison) -> Run:
+    """A switched run stores no step times, so it serves only if there is no other."""
+    return ([run for run in cost.counted_runs if run.method != Method.SWITCH] or cost.counted_runs)[
+        -1
+    ]
 
 
-def _whole_run(evidence: Evidence, percent: Interval, stepped: bool) -> WholeRun:
+def median_percent(cost: Comparison) -> float:
+    """What the tool adds to the typical step."""
+    return 100 * math.expm1(_mean(block.median for block in cost.evidence.compared(cost.method)))
+
+
+def warm_excess_s(cost: Comparison) -> float:
+    """What it adds to the uncounted first step of a turn, beyond what it adds to the others."""
+    return _mean(block.warm_excess_s for block in cost.evidence.compared(cost.method))
+
+
+def inside_percent(cost: Comparison) -> Interval:
+    """The share of the time that is spent in the tool's own code."""
+    return _interval(100 * one.inside for one in cost.evidence.switched)
+
+
+def added_per_call_s(cost: Comparison) -> float:
+    return _mean(one.per_call_s for one in cost.evidence.switched)
+
+
+def seconds_to_resolve(cost: Comparison) -> float:
+    """About how much longer the study would need to tell this cost from zero."""
+    own = [run for run in cost.evidence.own if run.method == cost.method]
+    return (cost.blocks_to_resolve - cost.blocks) * _mean(run.block_s for run in own)
+
+
+def is_provisional(cost: Comparison) -> bool:
+    """Whether its study stopped short of the blocks or the precision, with time to spare."""
+    spec, asked = cost.of.runs[-1].provenance.spec, cost.of.runs[-1].settings
+    wanted = spec.get("blocks") or (math.inf if asked.precision else DEFAULT_BLOCKS)
+    is_precise = cost.blocks >= asked.pilot_blocks and precision_of(cost.percent) <= asked.precision
+    return cost.blocks < wanted and not is_precise and spec.get("budget") is None
+
+
+def whole_run(cost: Comparison) -> WholeRun:
+    evidence, percent, stepped = cost.evidence, cost.percent, cost.metric == MEAN_STEP
     launches = paired(evidence.runs, evidence.arm, Method.LAUNCHES)
-    startup = _interval(arm.startup_s - base.startup_s for arm, base in launches)
-    shutdown = _interval(arm.shutdown_s - base.shutdown_s for arm, base in launches)
-    run_s = _mean(base.wall_s for _, base in launches)
-    loop_s = _mean(base.loop_s for _, base in launches)
+    startup = _interval(arm.times.startup_s - base.times.startup_s for arm, base in launches)
+    shutdown = _interval(arm.times.shutdown_s - base.times.shutdown_s for arm, base in launches)
+    run_s = _mean(base.times.wall_s for _, base in launches)
+    loop_s = _mean(base.times.loop_s for _, base in launches)
     total, error = percent.estimate, percent.half_width
     if stepped and launches and math.isnan(loop_s):  # only the switched launches had steps
         whole, stepped = evidence.figure(Method.LAUNCHES).percent, False
@@ -231,32 +139,55 @@ def _whole_run(evidence: Evidence, percent: Interval, stepped: bool) -> WholeRun
         error,
         run_s,
         calls / (loop_s if stepped else run_s),
-        _mean(arm.memory_bytes - base.memory_bytes for arm, base in launches),
+        _mean(arm.times.memory_bytes - base.times.memory_bytes for arm, base in launches),
         _mean(arm.output_bytes for arm, _ in launches),
     )
 
 
-def _warnings(evidence: Evidence, method: Method, last: Run, figure: Ratios) -> Iterator[str]:
-    percent = evidence.stated(method)
-    if last.arm == CONTROL and not percent.spans_zero:
-        yield (
-            "The two baselines differ, as they will by chance in one study of twenty. "
-            "Trust no overhead smaller than their difference."
-        )
-    elif percent.high < 0:
-        yield "It is faster than the baseline: by chance, or because the tool changes the program."
-    if last.loop_s < _BRIEF_LOOP_S:
-        yield "The step loop is so brief that one interruption can outweigh a cost: use more steps."
-    if is_skewed(figure.log_ratios):
-        yield "The blocks' ratios are skewed, so the interval may cover less than 95% of the time."
-    judged = evidence.by_whole_launches
-    if method != Method.LAUNCHES and not judged.overlaps(figure.percent):
-        given = f"{judged.estimate:+.1f}% ({judged.low:+.1f} to {judged.high:+.1f}%)"
-        meaning = "not far enough from this figure to rule it out"
-        if evidence.ruling(method) == Ruling.DISPUTED:
-            meaning = "too few to say which figure is right, so the interval takes in both"
-        yield f"Whole launches give {given}: {meaning}."
-    if 0 < last.precision < precision_of(percent):
-        yield f"The precision asked for, ±{last.precision:g}%, was not reached."
-    if invalid := sum(not run.is_valid for run in evidence.own):
-        yield f"{many(invalid, 'run')} gave no sample, so the figure rests on fewer blocks."
+def doubts(cost: Comparison) -> Iterator[Doubt]:
+    evidence, last = cost.evidence, last_timed(cost)
+    if cost.arm == CONTROL and not cost.percent.spans_zero:
+        yield Doubt.BASELINES_DIFFER
+    elif cost.direction == Direction.BETTER:
+        yield Doubt.FASTER_THAN_BASELINE
+    if last.times.loop_s < _BRIEF_LOOP_S:
+        yield Doubt.BRIEF_LOOP
+    if is_skewed(cost.log_ratios):
+        yield Doubt.SKEWED
+    sharp = evidence.figure(cost.method).percent
+    if cost.method != Method.LAUNCHES and not evidence.by_whole_launches.overlaps(sharp):
+        is_disputed = evidence.ruling(cost.method) == Ruling.DISPUTED
+        yield Doubt.LAUNCHES_DISPUTE if is_disputed else Doubt.LAUNCHES_DIFFER
+    if 0 < last.settings.precision < precision_of(cost.percent):
+        yield Doubt.IMPRECISE
+    if not all(run.is_valid for run in evidence.own):
+        yield Doubt.LOST_RUNS
+
+
+def advise(cost: Comparison) -> Advice:
+    """Hold a profiler to its study's overhead budget."""
+    budget = cost.of.runs[-1].settings.overhead_budget or DEFAULT_BUDGET_PERCENT
+    if cost.is_surely_above(budget):
+        return Advice(cost, budget, Standing.EXCEEDS)
+    if cost.status != Status.OK:
+        return Advice(cost, budget, Standing.UNVERIFIED)
+    if cost.percent.high > budget:
+        return Advice(cost, budget, Standing.UNDECIDED)
+
+    whole = whole_run(cost)
+    ends_s = whole.startup_s + whole.shutdown_s if cost.metric == MEAN_STEP else math.nan
+    spare = (budget - max(cost.percent.estimate, 0)) / 100
+    return Advice(cost, budget, Standing.FITS, np.maximum(ends_s, 0) / spare if spare else math.nan)
+
+
+def _mean(values: Iterable[float | None]) -> float:
+    return mean_interval(_known(values)).estimate
+
+
+def _interval(values: Iterable[float | None]) -> Interval:
+    """A lone value has no error bar, and is not stated."""
+    return mean_interval(known) if len(known := _known(values)) > 1 else UNKNOWN
+
+
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None and math.isfinite(value)]

@@ -1,34 +1,57 @@
 """The series of a study, or of tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby
 
-import pandas as pd
-
-from ..core import STEP, CaseRuns, Metric, Params
-from ..report.topics import is_benchmark
+from ..core import STEP, CaseRuns, Metric, Params, Scaling
 from ..stats.curves import RANKS
-from ..store.results import Results
-from ..store.tables.columns import Measure
+from .grouping import NODES, THREADS, over_sizes, over_workers
 from .observed.case import Counted, Observed, size_of
-from .series import NODES, THREADS, Point, Series, over_sizes, over_workers
+from .series import Point, Series
 
 
-def of_results(results: Results, metric: str = "") -> list[Series]:
-    """By the metric that is named; else by the study's own, or a step's time, or the wall time."""
-    cases = [case for case in results.cases if case.timed and not is_benchmark(case.first.tables)]
+def of_runs(
+    cases: Sequence[CaseRuns], asked: Metric | None, preferred: Metric | None
+) -> list[Series]:
+    """By the metric asked for; else by the preferred one where it applies; else by our clock."""
     found: list[Series] = []
     for _, group in groupby(cases, key=lambda case: case.study):
-        own = list(group)
-        timed = STEP.or_wall(run for case in own for run in case.timed)
-        chosen = results.metric(metric) if metric else results.deciding_metric
-        points = _points(own, chosen) if chosen else []
-        if not chosen or not (points or metric):
-            chosen, points = timed, _points(own, timed)
-        measure = Measure(chosen.name, chosen.unit, chosen.better)
-        found += over_workers(points, RANKS, measure, paired=True)
-        found += over_sizes(points, RANKS, measure, paired=True)
+        own, metric = list(group), asked or preferred
+        points = points_of(own, metric) if metric else []
+        if not metric or not (points or asked):
+            metric = clock_for(own)
+            points = points_of(own, metric)
+        found += over_workers(points, RANKS, metric, paired=True)
+        found += over_sizes(points, RANKS, metric, paired=True)
     return found
+
+
+def over_layouts(cases: Sequence[CaseRuns]) -> list[Series]:
+    """Each problem that one study timed on two layouts or more, by our clock."""
+    groups: dict[tuple[str, int], list[CaseRuns]] = {}
+    for case in cases:
+        if case.case.series is not None:
+            groups.setdefault((case.study, case.case.series), []).append(case)
+    return [_of_layouts(own, clock_for(own)) for own in groups.values() if len(own) > 1]
+
+
+def by_metric(layouts: Series, metric: Metric | None) -> Series:
+    """The same layouts by another metric, if that can rank them all."""
+    ranked = _of_layouts([point.of for point in layouts.points], metric or layouts.metric)
+    # Nothing says whether a rate counts the work that further ranks bring.
+    is_fair = ranked.is_time or layouts.scaling == Scaling.STRONG
+    return ranked if metric and is_fair and len(ranked.points) == len(layouts.points) else layouts
+
+
+def _of_layouts(cases: Sequence[CaseRuns], metric: Metric) -> Series:
+    points = points_of(cases, metric)
+    cores = [point.layout.cores for point in points]
+    return Series("layout", cores, points, {}, metric, True, cases[0].case.scaling)
+
+
+def clock_for(cases: Iterable[CaseRuns]) -> Metric:
+    return STEP.or_wall(run for case in cases for run in case.timed)
 
 
 def _placement(ranks: int, per_node: int, fullest: int) -> Params:
@@ -36,7 +59,8 @@ def _placement(ranks: int, per_node: int, fullest: int) -> Params:
     return {"ranks_per_node": fullest if per_node == ranks else per_node}
 
 
-def _points(cases: Sequence[CaseRuns], metric: Metric) -> list[Point]:
+def points_of(cases: Sequence[CaseRuns], metric: Metric) -> list[Point]:
+    """Of the cases in which the metric is positive."""
     fullest = max(case.case.layout.ranks_per_node for case in cases)
     points = []
     for runs in cases:
@@ -51,18 +75,8 @@ def _points(cases: Sequence[CaseRuns], metric: Metric) -> list[Point]:
         if values and min(values.values()) > 0:
             costs = {block: metric.as_cost(value) for block, value in values.items()}
             name, identity = case.program.name, runs.identity()
-            points.append(
-                Point(
-                    runs.study,
-                    name,
-                    facts,
-                    layout.ranks,
-                    costs,
-                    identity,
-                    case.scaling,
-                    case.points,
-                )
-            )
+            point = Point(runs.study, name, facts, layout.ranks, costs, identity, case.scaling)
+            points.append(replace(point, points=case.points, runs=runs))
     return points
 
 
@@ -89,16 +103,12 @@ def of_cases(cases: Sequence[Observed]) -> list[Series]:
         )
         for case in cases
     ]
-    measure = first.measure or Measure("time" if first.tabled else "step", "s")
+    metric = first.measure or Metric("time" if first.tabled else "step")
     return [
-        *over_workers(points, along, measure, paired=False),
-        *over_sizes(points, along, measure, paired=False),
+        *over_workers(points, along, metric, paired=False),
+        *over_sizes(points, along, metric, paired=False),
     ]
 
 
 def _costs(case: Observed) -> list[float]:
     return list(case.values("step_s")) or list(case.values("wall_s"))
-
-
-def table(results: Results) -> pd.DataFrame:
-    return pd.DataFrame([row for series in results.once(of_results) for row in series.rows()])

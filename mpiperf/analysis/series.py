@@ -1,4 +1,4 @@
-"""Cases in rows: those that differ only in their ranks, or only in one size."""
+"""Cases along one axis, and how they compare. It serves layouts, scaling and planning."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,17 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core import Better, Params, Row, Scaling
-from ..stats.curves import POINTS
+from ..core import Better, CaseRuns, Layout, Metric, Params, Row, Scaling
 from ..stats.intervals import UNKNOWN, Interval, Paired, change_interval, geometric_interval
-from ..store.tables.columns import Measure
-from ..store.tables.headings import is_size
-from .observed.case import size_of
 
-NODES, THREADS = "nodes", "threads"
-# Over this many times the ranks, a fixed problem would have become faster somewhere.
-_WEAK_RANGE = 4
-_WEAK_GAIN = 0.9
 _SUMMED_GAIN = 1.25  # no rank's own rate rises so much with its share unchanged
 
 
@@ -26,6 +18,7 @@ class Point:
     """One case. facts: all that tells it from others, but for its count of `workers`.
 
     costs: its samples, by block; a rate's are inverted. scaling: where its source states one.
+    runs: None for a row of a table.
     """
 
     group: str
@@ -36,6 +29,19 @@ class Point:
     identity: Row
     scaling: Scaling | None = None
     points: float = 0
+    runs: CaseRuns | None = None
+
+    @property
+    def of(self) -> CaseRuns:
+        assert self.runs, "a table has no runs"
+        return self.runs
+
+    @property
+    def layout(self) -> Layout:
+        return self.of.case.layout
+
+    def in_blocks(self, blocks: Iterable[int]) -> np.ndarray:
+        return np.array([self.costs[block] for block in blocks])
 
     @cached_property
     def cost(self) -> Interval:
@@ -44,7 +50,7 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """along: "ranks", "nodes" or "threads"; or a size. fixed: what its points share.
+    """along: "ranks", "nodes", "threads", "layout" or a size. fixed: what its points share.
 
     paired: samples with one number are of one block, so that drift cancels between them.
     is_unclear: nothing says whether the problem grew with the workers.
@@ -54,40 +60,57 @@ class Series:
     places: Sequence[float]
     points: Sequence[Point]
     fixed: Params
-    measure: Measure
+    metric: Metric
     paired: bool
     scaling: Scaling | None = None
     is_unclear: bool = False
 
-    def value(self, point: Point) -> Interval:
-        cost = point.cost
-        if self.measure.better == Better.LOWER:
-            return cost
-        return Interval(1 / cost.estimate, 1 / cost.high, 1 / cost.low)
+    @property
+    def is_time(self) -> bool:
+        return self.metric.unit == "s" and self.metric.better == Better.LOWER
 
-    def _gain(self, point: Point) -> Interval:
-        """How many times faster than the first point."""
-        base = self.points[0]
-        if point is base:
-            return Interval(1.0, math.nan, math.nan)
-        if self.paired and len(pairs := Paired.by_block(base.costs, point.costs)) > 1:
-            return pairs.ratio()
-        change = change_interval(list(point.costs.values()), list(base.costs.values()))
-        return Interval(*(1 + percent / 100 for percent in change))
+    @property
+    def emulated(self) -> bool:
+        return any(point.identity.get("emulated_nodes") for point in self.points)
+
+    @property
+    def fastest(self) -> Point:
+        return min(self.points, key=lambda point: point.cost.estimate)
+
+    @cached_property
+    def base(self) -> Point:
+        """The reference for scaling: the fastest of the points at the start of the axis."""
+        return min(self.points, key=lambda point: (self.place(point), point.cost.estimate))
+
+    def place(self, point: Point) -> float:
+        return self.places[self.points.index(point)]
+
+    def value(self, point: Point) -> Interval:
+        """The metric in its own unit."""
+        estimate, *bounds = map(self.metric.as_cost, point.cost)
+        return Interval(estimate, *sorted(bounds))
+
+    def ratio(self, point: Point, other: Point, factor: float = 1.0) -> Interval:
+        """`factor` times one point's cost over another's; block by block, where they share some."""
+        if self.paired and len(pairs := Paired.by_block(point.costs, other.costs)) > 1:
+            return pairs.ratio(factor)
+        change = change_interval(list(other.costs.values()), list(point.costs.values()))
+        return Interval(*(factor * (1 + percent / 100) for percent in change))
 
     @cached_property
     def improves(self) -> bool:
         """Whether its ideal figure does. In weak scaling, only a rate summed over ranks does."""
         grew = self.points[0].cost.estimate > _SUMMED_GAIN * self.points[-1].cost.estimate
-        return self.scaling == Scaling.STRONG or (self.measure.better == Better.HIGHER and grew)
+        return self.scaling == Scaling.STRONG or (self.metric.better == Better.HIGHER and grew)
 
     def ideal(self, point: Point) -> float:
-        return self.places[self.points.index(point)] / self.places[0]
+        return self.place(point) / self.place(self.base)
 
     def speed_up(self, point: Point) -> Interval:
         """In work done in a second; so in weak scaling too, the ideal grows with the ranks."""
-        work = 1.0 if self.improves else self.ideal(point)
-        return Interval(*(work * bound for bound in self._gain(point)))
+        if point is self.base:
+            return Interval(1.0, math.nan, math.nan)
+        return self.ratio(self.base, point, 1.0 if self.improves else self.ideal(point))
 
     def efficiency(self, point: Point) -> Interval:
         return Interval(*(bound / self.ideal(point) for bound in self.speed_up(point)))
@@ -108,109 +131,11 @@ class Series:
                 "along": self.along,
                 "at": place,
                 "scaling": self.scaling and str(self.scaling),
-                "metric": self.measure.name,
-                "unit": self.measure.unit,
+                "metric": self.metric.name,
+                "unit": self.metric.unit,
                 "runs": len(point.costs),
                 **self.value(point).columns("value"),
                 **(self.speed_up(point) if self.scaling else UNKNOWN).columns("speed_up"),
                 **(self.efficiency(point) if self.scaling else UNKNOWN).columns("efficiency"),
                 **self.exponent(point).columns("exponent"),
             }
-
-
-def _grows(sizes: Sequence[tuple[int, Params]], names: Iterable[str]) -> bool:
-    """Whether a size grows with the workers. One that equals them is only their count again."""
-    for name in filter(is_size, names):
-        pairs = sorted((workers, size_of(facts.get(name))) for workers, facts in sizes)
-        if pairs and pairs[-1][1] > pairs[0][1] and any(a != b for a, b in pairs):
-            return True
-    return False
-
-
-def scaling_of(
-    workers: Sequence[int],
-    costs: Sequence[float],
-    sizes: Sequence[tuple[int, Params]],
-    followers: Iterable[str],
-) -> Scaling | None:
-    """For cases that do not say. `followers` are the parameters that changed with the workers.
-
-    None if the time never fell and no size grew: that is weak scaling, or a total failure to scale.
-    """
-    if _grows(sizes, followers):
-        return Scaling.WEAK
-    first = int(np.argmin(workers))
-    flat = max(workers) >= _WEAK_RANGE * workers[first] and min(costs) >= _WEAK_GAIN * costs[first]
-    return None if flat else Scaling.STRONG
-
-
-def _grouped(points: Iterable[Point], free: Iterable[str], workers: bool) -> list[list[Point]]:
-    """Points that share all but the `free` facts; and their workers too, if that is asked."""
-    groups: dict[str, list[Point]] = {}
-    free = set(free)
-    for point in points:
-        rest = sorted((name, str(v)) for name, v in point.facts.items() if name not in free)
-        key = repr((point.group, point.target, rest, workers and point.workers))
-        groups.setdefault(key, []).append(point)
-    return list(groups.values())
-
-
-def _shared(points: Sequence[Point]) -> dict[str, object]:
-    return {k: v for k, v in points[0].facts.items() if all(p.facts.get(k) == v for p in points)}
-
-
-def _followers(points: Sequence[Point], along: Mapping[Point, object]) -> list[str]:
-    """The parameters that take no part in telling the points apart, given their places."""
-    names = list(dict.fromkeys(name for point in points for name in point.facts))
-    values = {name: {str(point.facts.get(name)) for point in points} for name in names}
-    needed: list[str] = []
-    followers = []
-    for name in sorted(names, key=lambda name: len(values[name])):
-        keys = [(along[p], *(str(p.facts.get(other)) for other in needed)) for p in points]
-        own = [(*key, str(p.facts.get(name))) for key, p in zip(keys, points, strict=True)]
-        if len(set(own)) > len(set(keys)):
-            needed.append(name)
-        elif len(values[name]) > 1:
-            followers.append(name)
-    return followers
-
-
-def over_workers(
-    points: Sequence[Point], along: str, measure: Measure, paired: bool
-) -> Iterator[Series]:
-    for program in _grouped(points, (name for point in points for name in point.facts), False):
-        followers = _followers(program, {point: point.workers for point in program})
-        # A study says which of its problems grow with the ranks.
-        followers = [] if program[0].scaling == Scaling.STRONG else followers
-        for own in _grouped(program, followers, workers=False):
-            own.sort(key=lambda point: point.workers)
-            counts = [point.workers for point in own]
-            if len(set(counts)) < max(2, len(counts)):
-                continue
-            sizes = [(point.workers, point.facts) for point in own]
-            costs = [point.cost.estimate for point in own]
-            scaling = own[0].scaling or scaling_of(counts, costs, sizes, followers)
-            yield Series(along, counts, own, _shared(own), measure, paired, scaling, not scaling)
-
-
-def over_sizes(
-    points: Sequence[Point], workers: str, measure: Measure, paired: bool
-) -> Iterator[Series]:
-    """Along an app's points; else along each parameter that is a number."""
-    for program in _grouped(points, (name for point in points for name in point.facts), False):
-        sized = all(point.points for point in program)
-        idle = _followers(program, {point: point.workers for point in program})
-        params = [name for name in program[0].identity["params"] if name in program[0].facts]
-        names = [name for name in params if name not in idle]
-        for name in [POINTS] if sized else names:
-            place = {p: p.points if sized else size_of(p.facts.get(name)) for p in program}
-            if not all(map(math.isfinite, place.values())):
-                continue
-            free = [name, *_followers(program, {p: (p.workers, place[p]) for p in program})]
-            for own in _grouped(program, free, workers=True):
-                own.sort(key=place.__getitem__)
-                places = [place[point] for point in own]
-                # Two values of any other parameter may only number two choices.
-                if len(set(places)) == len(places) > (1 if sized or is_size(name) else 2):
-                    fixed = _shared(own) | ({workers: own[0].workers} if workers else {})
-                    yield Series(name, places, own, fixed, measure, paired)

@@ -2,18 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core import Arm, Columns, Method, Run
 from ..stats.switching import Slots, Switched, estimate
-from ..store.read import stored_tables
 
-TABLE = "switch"
-_ONCE_ABSENT = {"kind": 0, "stride": 1.0}  # columns that older files lack
-_COLUMNS = ("time_s", "tool_s", "direct_s", "object_s", "most_s", *_ONCE_ABSENT)
+_COLUMNS = ("time_s", "tool_s", "direct_s", "object_s", "most_s", "kind", "stride")
 _CPU_DOUBT_S = 0.002  # other threads' time is the difference of two clocks, read in turn
 
 
@@ -40,7 +36,7 @@ def launches(runs: Sequence[Run], arm: Arm) -> list[SwitchedLaunch]:
     own = [run for run in runs if run.arm == arm and run.method == Method.SWITCH and run.is_valid]
     for run in own:
         if run.id not in _KNOWN:
-            _KNOWN[run.id] = of_slots(run.block, stored_tables(Path(run.path), TABLE)[0])
+            _KNOWN[run.id] = of_slots(run.block, run.tables["switch"])
     return [_KNOWN[run.id] for run in own]
 
 
@@ -54,7 +50,6 @@ def of_slots(block: int, slots: Columns) -> SwitchedLaunch:
         return SwitchedLaunch(block, None, share, per_call_s, math.nan, other_cpu)
 
     paired = np.arange(len(on)) < len(on) // 2 * 2
-    slots = {name: np.full(len(on), value) for name, value in _ONCE_ABSENT.items()} | dict(slots)
     with_tool, without = (Slots(*(slots[c][paired & side] for c in _COLUMNS)) for side in (on, ~on))
     found = estimate(with_tool, without)
     inside = found.inside * known

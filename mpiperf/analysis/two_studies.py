@@ -1,56 +1,35 @@
 """Two studies, case by case and kernel by kernel."""
 
 import json
+import math
 import shlex
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
-from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
-import pandas as pd
-
 from ..core import (
+    BASELINE,
     LAYOUT_COLUMNS,
     MEAN_STEP,
-    MEDIAN_STEP,
     STEP,
     WALL,
-    Arm,
-    Better,
     CaseRuns,
     InputError,
     Method,
     Metric,
     Params,
-    Row,
+    Run,
     Scaling,
     Source,
     apart,
     printed_metrics,
-    warnings_of,
 )
-from ..stats.intervals import UNKNOWN, Interval, change_interval
-from ..store.results import Results, kernels_of
-from .case_times import typical
-
-_COLUMNS = [
-    *(
-        "target",
-        "params",
-        *LAYOUT_COLUMNS,
-        "kind",
-        "name",
-        "per",
-        "a_s",
-        "b_s",
-        "a_blocks",
-        "b_blocks",
-    ),
-    *("percent", "ci_low", "ci_high", "differences"),
-    *("unit", "better", "ratio", "ratio_low", "ratio_high", "warnings"),
-]
+from ..stats.intervals import Interval
+from ..store.frames import kernels_of
+from ..store.results import Results
+from .comparison import Comparison, Direction, Side, between_studies, unpaired_change
 
 
 class PartKind(StrEnum):
@@ -60,27 +39,8 @@ class PartKind(StrEnum):
     KERNEL = auto()
 
 
-class Part(NamedTuple):
-    """What is compared. A time `per` step is never set against one per run."""
-
-    kind: PartKind
-    name: str
-    per: str
-    unit: str = "s"
-    better: Better = Better.LOWER
-
-
-class Times(NamedTuple):
-    blocks: Sequence[float] = ()
-    arm: Arm | None = None
-
-    @property
-    def mean_s(self) -> float:
-        return typical(self.blocks).estimate
-
-
 @dataclass(frozen=True)
-class _Side:
+class _MatchedCase:
     """matched_by: what its like in the other study shares with it. context: what may differ.
 
     renamed: its like has another program, so the programs' names are no part of the match.
@@ -101,65 +61,44 @@ class _Side:
         return json.dumps(facts, sort_keys=True, default=str)
 
 
+class Difference(NamedTuple):
+    """Something that is known to differ between the two sides, such as the MPI library."""
+
+    name: str
+    a: object
+    b: object
+
+
 @dataclass(frozen=True)
-class Change:
-    """B's time against A's. A part that only one of them has gets no ratio."""
+class MatchedPart:
+    """A case's step, run, metric or kernel, in B against A. It has no ratio unless both have it."""
 
-    of: CaseRuns
+    comparison: Comparison
+    kind: PartKind
     params: Params
-    part: Part
-    a: Times
-    b: Times
-    differences: Sequence[str]
-    warnings: Sequence[str] = ()
+    differences: Sequence[Difference]
+    runs: Sequence[Run]  # of both studies
 
-    @cached_property
+    @property
     def ratio(self) -> Interval:
         """B's figure over A's."""
-        return Interval(*(1 + percent / 100 for percent in _change(self.a, self.b)))
-
-    @cached_property
-    def percent(self) -> Interval:
-        """How much worse B is. Of a rate, that is in the time for its work."""
-        lower = self.part.better == Better.LOWER
-        return _change(self.a, self.b) if lower else _change(self.b, self.a)
-
-    def row(self) -> Row:
-        row = {
-            **self.of.identity(),
-            "params": self.params,
-            **{name: str(value) for name, value in self.part._asdict().items()},
-            **self.ratio.columns("ratio"),
-            "a_s": self.a.mean_s,
-            "b_s": self.b.mean_s,
-            "a_blocks": len(self.a.blocks),
-            "b_blocks": len(self.b.blocks),
-            **self.percent.percent_columns(),
-            "differences": list(self.differences),
-            "warnings": list(self.warnings),
-        }
-        return {column: row[column] for column in _COLUMNS}
+        change = unpaired_change(self.comparison.reference, self.comparison.own)
+        return Interval(*(1 + percent / 100 for percent in change))
 
     def fails(self, limit_percent: float) -> bool:
         """Surely slower by more than the limit, or with no interval to tell by.
 
         A kernel or metric that only one study has is no failure: the step's own row covers it.
         """
-        optional = self.part.kind in (PartKind.KERNEL, PartKind.METRIC)
-        renamed = optional and not (self.a.blocks and self.b.blocks)
-        return not renamed and not self.percent.low <= limit_percent
+        one = self.comparison
+        if self.kind in (PartKind.KERNEL, PartKind.METRIC) and not (
+            one.own.values and one.reference.values
+        ):
+            return False
+        return one.direction == Direction.UNKNOWN or one.is_surely_above(limit_percent)
 
 
-def _change(old: Times, new: Times) -> Interval:
-    positive = all(value > 0 for value in (*old.blocks, *new.blocks))
-    return change_interval(old.blocks, new.blocks) if positive else UNKNOWN
-
-
-def table(changes: Sequence[Change]) -> pd.DataFrame:
-    return pd.DataFrame([change.row() for change in changes], columns=_COLUMNS)
-
-
-def compare(before: Results, after: Results, only: str = "") -> list[Change]:
+def compare(before: Results, after: Results, only: str = "") -> list[MatchedPart]:
     """For each case's step (or whole run), metrics and kernels; or for `only` one of those."""
     if any(run.method == Method.IMPORTED for run in (*before.all, *after.all)):
         raise InputError("a profiler's own output has no times to compare: give mpiperf's runs.")
@@ -177,65 +116,64 @@ def compare(before: Results, after: Results, only: str = "") -> list[Change]:
     metric, _ = before.metric(only), after.metric(only)  # each must have it
     if metric.source == Source.CLOCK:
         changes = _changes(a, b, MEAN_STEP if metric == STEP else metric)
-        return [change for change in changes if change.part.kind in (PartKind.STEP, PartKind.RUN)]
-    return [change for change in _changes(a, b) if change.part.name == only]
+        return [change for change in changes if change.kind in (PartKind.STEP, PartKind.RUN)]
+    return [change for change in _changes(a, b) if change.comparison.metric.name == only]
 
 
-def in_common(before: Sequence[CaseRuns], after: Sequence[CaseRuns]) -> list[Change]:
+def in_common(before: Sequence[CaseRuns], after: Sequence[CaseRuns]) -> list[MatchedPart]:
     """The same, of only the cases that match."""
     a, b = _matched(before, after)
     return _changes({key: a[key] for key in a if key in b}, {key: b[key] for key in a if key in b})
 
 
-def _matched(*studies: Sequence[CaseRuns]) -> list[dict[str, _Side]]:
+def _matched(*studies: Sequence[CaseRuns]) -> list[dict[str, _MatchedCase]]:
     """Each side's cases by key. Where each has one program that the other lacks, those match."""
     a, b = ({case.case.program.name for case in cases} for cases in studies)
     renamed = a ^ b if len(a - b) == len(b - a) == 1 else set()
-    sides = [[_side(case, renamed) for case in cases] for cases in studies]
+    sides = [[_matched_case(case, renamed) for case in cases] for cases in studies]
     telling = {name for side in sides for name in _telling(side)}
     return [_pooled(side, sorted(telling)) for side in sides]
 
 
 def _changes(
-    a: Mapping[str, _Side], b: Mapping[str, _Side], best: Metric = MEAN_STEP
-) -> list[Change]:
-    changes = []
+    a: Mapping[str, _MatchedCase], b: Mapping[str, _MatchedCase], best: Metric = MEAN_STEP
+) -> list[MatchedPart]:
+    parts = []
     for key, named in {**a, **b, **a}.items():
         both = [side[key].runs for side in (a, b) if key in side]
-        clock = best.or_wall([run for case in both for run in case.timed] or both[0].runs)
-        times_a, times_b = (
-            dict(_times(side[key].runs, clock)) if key in side else {} for side in (a, b)
-        )
-        doubts = warnings_of(run for case in both for run in case.timed)
-        for part in times_a | times_b:
-            old, new = times_a.get(part, Times()), times_b.get(part, Times())
-            unlike = _differences(a[key], old, b[key], new) if old.blocks and new.blocks else []
-            changes.append(Change(named.runs, named.params, part, old, new, unlike, doubts))
-    return changes
+        timed = [run for case in both for run in case.timed]
+        clock = best.or_wall(timed or both[0].runs)
+        of_a, of_b = (dict(_sides(side[key].runs, clock)) if key in side else {} for side in (a, b))
+        for kind, metric in of_a | of_b:
+            old, new = (side.get((kind, metric), Side(BASELINE)) for side in (of_a, of_b))
+            unlike = _differences(a[key], old, b[key], new) if old.values and new.values else []
+            comparison = between_studies(named.runs, metric, new, old)
+            parts.append(MatchedPart(comparison, kind, named.params, unlike, timed))
+    return parts
 
 
-def _side(runs: CaseRuns, renamed: Container[str]) -> _Side:
+def _matched_case(runs: CaseRuns, renamed: Container[str]) -> _MatchedCase:
     identity, params = runs.identity(), dict(runs.case.params)
-    if any(run.steps > 1 for run in runs.runs) and not printed_metrics(runs.runs):
+    if any(run.times.steps > 1 for run in runs.runs) and not printed_metrics(runs.runs):
         params.pop("steps", None)  # times are then per step, and a study may choose its own count
     copies = {"copies": runs.case.scaling == Scaling.COPIES}
     context = {**runs.runs[-1].provenance.circumstances, **copies}
     placed = {name: identity[name] for name in ("target", *LAYOUT_COLUMNS)}
     matched_by = {**apart(params, {*placed, *context}), **placed}
-    return _Side(runs, runs.case.params, matched_by, context, identity["target"] in renamed)
+    return _MatchedCase(runs, runs.case.params, matched_by, context, identity["target"] in renamed)
 
 
-def _telling(cases: Sequence[_Side]) -> Iterator[str]:
+def _telling(cases: Sequence[_MatchedCase]) -> Iterator[str]:
     """The parts of the context that alone tell two of one side's cases apart."""
-    first: dict[str, _Side] = {}
+    first: dict[str, _MatchedCase] = {}
     for case in cases:
         like = first.setdefault(case.key, case)
         yield from (name for name, value in case.context.items() if value != like.context[name])
 
 
-def _pooled(cases: Sequence[_Side], telling: Sequence[str]) -> dict[str, _Side]:
+def _pooled(cases: Sequence[_MatchedCase], telling: Sequence[str]) -> dict[str, _MatchedCase]:
     """Lone runs of one case pool as its blocks."""
-    groups: dict[str, list[_Side]] = {}
+    groups: dict[str, list[_MatchedCase]] = {}
     for case in cases:
         more = {name: case.context[name] for name in telling}
         case = replace(case, params={**case.params, **more}, matched_by={**case.matched_by, **more})
@@ -246,28 +184,24 @@ def _pooled(cases: Sequence[_Side], telling: Sequence[str]) -> dict[str, _Side]:
     }
 
 
-def _times(case: CaseRuns, clock: Metric) -> Iterator[tuple[Part, Times]]:
-    step = Part(PartKind.STEP, "median step" if clock == MEDIAN_STEP else "step", "step")
-    run = Part(PartKind.RUN, "whole run", "run")
-    metrics = {run if clock == WALL else step: clock} | {
-        Part(PartKind.METRIC, metric.name, metric.per, metric.unit, metric.better): metric
-        for metric in printed_metrics(case.runs)
-    }
-    for part, metric in metrics.items():
-        values = [value for value in map(metric.of, case.timed) if not pd.isna(value)]
-        yield part, Times(values, case.timed[0].arm if case.timed else None)
+def _sides(case: CaseRuns, clock: Metric) -> Iterator[tuple[tuple[PartKind, Metric], Side]]:
+    """The samples of each part. A time for a step is never set against one for a run."""
+    parts = [(PartKind.RUN if clock == WALL else PartKind.STEP, clock)]
+    for kind, metric in parts + [(PartKind.METRIC, one) for one in printed_metrics(case.runs)]:
+        values = [value for value in map(metric.of, case.timed) if not math.isnan(value)]
+        yield (kind, metric), Side(case.timed[0].arm if case.timed else BASELINE, values)
 
     for name, rows in kernels_of(case.with_kernels).groupby("kernel", sort=False):
         stepped = (rows["mean_step_s"] > 0).all()
         seconds = rows["mean_step_s" if stepped else "max_s"]
-        times = Times(list(seconds[seconds > 0]), case.with_kernels[0].arm)
-        yield Part(PartKind.KERNEL, name, "step" if stepped else "run"), times
+        metric = replace(Metric.of_kernel(name), per="step" if stepped else "run")
+        yield (PartKind.KERNEL, metric), Side(case.with_kernels[0].arm, list(seconds[seconds > 0]))
 
 
-def _differences(a: _Side, old: Times, b: _Side, new: Times) -> list[str]:
+def _differences(a: _MatchedCase, old: Side, b: _MatchedCase, new: Side) -> list[Difference]:
     """All that is known to differ between the two sides of a row."""
     before, after = ({**side.context, **side.matched_by} for side in (a, b))
-    if old.arm and new.arm and not (old.arm.is_light and new.arm.is_light):
+    if not (old.arm.is_light and new.arm.is_light):
         before["profiler"], after["profiler"] = old.arm.name, new.arm.name
     unlike = [
         (name, before.get(name, "unset"), after.get(name, "unset"))
@@ -275,4 +209,4 @@ def _differences(a: _Side, old: Times, b: _Side, new: Times) -> list[str]:
         if before.get(name) != after.get(name) and name != "environment"
     ]
     unlike += a.runs.runs[-1].provenance.unlike_settings(b.runs.runs[-1].provenance)
-    return [f"{name} is {own} in A and {other} in B" for name, own, other in unlike]
+    return [Difference(*one) for one in unlike]

@@ -8,24 +8,14 @@ import os
 import signal
 import sys
 import time
-from contextlib import nullcontext
 
 from ..core import InputError, RunError
 from ..rank.job import announced_rank
 from ..system.processes import ENDINGS
 from ..system.text import printable
-from .reporter import standing_by
+from .commands import app
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-
-
-def __getattr__(name: str) -> object:
-    """`app` loads late, so that a reporter can be at work by then."""
-    if name != "app":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .commands import app
-
-    return app
 
 
 class _Log(io.TextIOWrapper):
@@ -50,13 +40,7 @@ def main() -> None:
         if signal.getsignal(signum) is not signal.SIG_IGN:
             signal.signal(signum, lambda number, _: sys.exit(128 + number))
     try:
-        # Under a launcher, or on one core, there is no idle core for a reporter to load on.
-        has_spare_core = not announced_rank() and len(os.sched_getaffinity(0)) > 1
-        wanted = has_spare_core and sys.argv[1:2] == ["run"]
-        with standing_by() if wanted else nullcontext() as reporter:
-            from .commands import app
-
-            app(prog_name="mpiperf", obj=reporter)
+        app(prog_name="mpiperf")
     except InputError as error:
         # Under a launcher every rank finds the same fault. The others let rank 0 say it.
         if (announced_rank() or (0, 1))[0]:

@@ -74,10 +74,11 @@ def _read(paths: list[Path], choice: "ColumnChoice") -> list["Section"]:
     """With a table among the paths, only coupling and scaling are analysed."""
     from ..report import topics
     from ..report.sections import scaling
-    from ..store.results import load
+    from ..store.load import load
     from ..store.spreadsheet import is_table
+    from .sources import read_cases
 
     if choice.columns or any(map(is_table, paths)):
-        return scaling.of_tables(paths, choice)
+        return scaling.of_tables(*read_cases(paths, choice))
     results = load(*paths)
-    return scaling.by_metric(results, choice.metric) if choice.metric else topics.build(results)
+    return scaling.of_metric(results, choice.metric) if choice.metric else topics.build(results)

@@ -35,7 +35,7 @@ def export(
 ) -> None:
     """Write results for another program, or a copy to share."""
     from ..report import exports, perfetto
-    from ..store.results import load
+    from ..store.load import load
     from ..store.share import write_copy
 
     kind = kind.lower()
@@ -89,14 +89,14 @@ def compare(
     from ..analysis.two_studies import compare as changes_between
     from ..report.sections import compare as comparison
     from ..report.sections import excluded
-    from ..store.results import load
+    from ..store.load import load
 
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above is {fail_above}: give a percentage, such as 5.")
     before, after = load(a), load(b)
     changes = changes_between(before, after, metric)
-    left_out = excluded.of(before.all + after.all, before.skipped + after.skipped)
+    left_out = excluded.of([*before.all, *after.all], before.skipped + after.skipped)
     print_sections([comparison.build(changes), *filter(None, [left_out])], as_json, full)
     if fail_above is not None and (failed := [c for c in changes if c.fails(fail_above)]):
-        names = ", ".join(dict.fromkeys(change.part.name for change in failed))
+        names = ", ".join(dict.fromkeys(comparison.part_name(change) for change in failed))
         raise RunError(f"worse by more than {fail_above:g}%, or with no interval: {names}.")

@@ -14,7 +14,6 @@ from ..rank.job import announced_rank
 from ..system.processes import unwinding_at_ctrl_c
 from . import options as opt
 from .output import present
-from .reporter import Reporter
 
 if TYPE_CHECKING:
     from ..study.plan.study import Study
@@ -29,7 +28,6 @@ Target = Annotated[
 
 
 def run(
-    context: Context,
     target: Target,
     ranks: Annotated[
         int | None, Option("-n", "--ranks", metavar="N", help="Launch this many ranks.")
@@ -82,15 +80,10 @@ def run(
         "profiler": {"timers": {"gpu": gpu_timing}} if gpu_timing else {},
     }
     planned = plan(check_spec(keys), Path.cwd(), launched=rank is not None)
-    reporter: Reporter | None = context.obj
-    if reporter:
-        reporter.await_idle()
     with unwinding_at_ctrl_c():
         wrote = run_once(planned, profiler.lower(), output, force, rank)
     if wrote:
-        wrote = output.with_name(wrote.name)
-        if not (reporter and not full and reporter.show(wrote)):
-            present(wrote, full=full)
+        present(output.with_name(wrote.name), full=full)
 
 
 def overhead(
@@ -171,11 +164,11 @@ def conduct(
         return
 
     from ..report.gate import failures
-    from ..study.execute.driver import drive
+    from ..study.execute.in_folder import run_study
     from .progress import progress_display
 
     with unwinding_at_ctrl_c(), progress_display(planned.skipped) as tell:
-        drive(planned, folder, tell, retry)
+        run_study(planned, folder, tell, retry)
     spec = planned.spec
     if reasons := failures(present(folder, as_json, full), spec.fail_above, spec.require_below):
         raise RunError("; ".join(reasons) + ".")

@@ -37,7 +37,7 @@ def command_line(*words: str | Path) -> str:
 def present(path: Path, as_json: bool = False, full: bool = False) -> "Results":
     """The results that a command has just stored."""
     from ..report import topics
-    from ..store.results import load
+    from ..store.load import load
 
     results = load(path)
     print_sections(topics.build(results), as_json, full, ["show", path])

@@ -1,7 +1,6 @@
 """The predict command."""
 
 import math
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
@@ -41,13 +40,13 @@ def predict(
     full: Full = False,
 ) -> None:
     """Predict a case that was not run, or choose the ranks for a goal."""
-    from ..analysis.observed.from_runs import read_cases
     from ..analysis.prediction import model as prediction
     from ..analysis.prediction import planning
     from ..analysis.prediction.question import pose
     from ..analysis.prediction.transfer import to_machine
     from ..report.sections.prediction import plan_section, section
-    from ..store.results import load
+    from ..store.load import load
+    from .sources import read_cases
 
     given, powers = parse_settings(settings), _powers(exponents or [])
     share, deadline_s = _share(efficiency), _seconds(deadline)
@@ -65,11 +64,10 @@ def predict(
     except InputError as error:
         raise InputError(" ".join([str(error), *notes])) from None
     found = prediction.predict(question)
-    found = replace(found, warnings=[*notes, *found.warnings])
     if machine:
-        print_sections([section(to_machine(found, load(machine)))], as_json, full)
+        print_sections([section(to_machine(found, load(machine)), None, notes)], as_json, full)
     else:
-        print_sections([section(found, planning.next_run(question, found))], as_json, full)
+        print_sections([section(found, planning.next_run(question, found), notes)], as_json, full)
 
 
 def _powers(exponents: list[str]) -> Params:

@@ -11,7 +11,7 @@ from rich.console import Console
 from ..system.text import printable
 
 if TYPE_CHECKING:
-    from ..study.execute.driver import Progress
+    from ..study.execute.in_folder import Progress
 
 
 @contextmanager

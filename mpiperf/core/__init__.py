@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 # A name is looked for in this order, which begins with what a rank needs.
 _HOMES = (
     *("errors", "fault", "layout", "mpi", "case", "profile", "arm", "method", "environment"),
-    *("pattern", "run", "blocks", "metric"),
+    *("pattern", "provenance", "run", "blocks", "metric"),
 )
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from .environment import JOB_VARIABLES
     from .errors import InputError, RunError, unknown
     from .fault import Cause, Fault, mismatch
-    from .layout import Binding, Layout, Placement
-    from .method import Method
+    from .layout import LAYOUT_COLUMNS, Binding, Layout, Placement
+    from .method import Method, MethodChoice, Objection, Reason
     from .metric import (
         CLOCKED,
         MEAN_STEP,
@@ -49,22 +49,24 @@ if TYPE_CHECKING:
         Metric,
         Source,
         find_metric,
+        known_metrics,
         printed_metrics,
     )
     from .mpi import COLON, RANK, Mpi
     from .pattern import Better, Pattern, Purpose, Take
     from .profile import Entry, Profile, Tables
+    from .provenance import Provenance
     from .run import (
         IDENTITY,
-        LAYOUT_COLUMNS,
         NOT_CHECKED,
         PASSED,
         Columns,
-        Provenance,
         RankRow,
         Row,
         Run,
+        RunTimes,
         Status,
+        StudySettings,
         warnings_of,
     )
 else:

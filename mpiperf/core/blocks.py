@@ -26,7 +26,7 @@ class CaseRuns:
     @cached_property
     def first(self) -> Run:
         """The run that stands for the case. A later variant has a program of its own."""
-        return next((run for run in self.runs if not run.is_rival), self.runs[0])
+        return next((run for run in self.runs if not run.arm.is_later_variant), self.runs[0])
 
     @property
     def case(self) -> Case:
@@ -44,16 +44,21 @@ class CaseRuns:
         return timing_runs(self.runs)
 
     @cached_property
+    def later_variants(self) -> list[Arm]:
+        """The arms that race the first variant, whether or not they have run."""
+        return Arm.of_variants(self.first.provenance.spec.get("variant", {}))[1:]
+
+    @cached_property
     def variants(self) -> list[list[Run]]:
         """Each variant's runs, without any turns that are unfair to it; unraced, `timed`."""
-        if not self.first.variant:
+        if not self.first.arm.variant:
             return [self.timed] if self.timed else []
         disturbed = {run.block for run in self.runs if is_busy_asleep(run)}
+        unfair = {run.arm for run in self.runs if Method.TURNS in run.objections}
         valid = [run for run in self.runs if run.is_valid and run.block not in disturbed]
-        moved = {run.variant for run in self.runs if run.why_launches}
-        valid = [run for run in valid if run.method == Method.LAUNCHES or run.variant not in moved]
-        names = self.first.provenance.spec["variant"]
-        return list(filter(None, ([run for run in valid if run.variant == name] for name in names)))
+        valid = [run for run in valid if run.method == Method.LAUNCHES or run.arm not in unfair]
+        arms = [BASELINE, *self.later_variants]
+        return list(filter(None, ([run for run in valid if run.arm == arm] for arm in arms)))
 
     @cached_property
     def with_kernels(self) -> list[Run]:
@@ -76,7 +81,7 @@ def by_case(runs: Iterable[Run]) -> list[CaseRuns]:
 def timing_runs(runs: Iterable[Run]) -> list[Run]:
     """Those that give a time: the valid whole launches of the lightest arm."""
     plain = [run for run in runs if run.is_valid and run.method == Method.LAUNCHES]
-    plain = [run for run in plain if not run.is_rival]
+    plain = [run for run in plain if not run.arm.is_later_variant]
     arms = [run.arm for run in plain]
     lightest = next((arm for arm in (*LIGHT_ARMS, *arms) if arm in arms), None)
     return [run for run in plain if run.arm == lightest]
@@ -88,7 +93,7 @@ def widest(runs: Sequence[Run]) -> Run:
 
 
 def is_busy_asleep(run: Run) -> bool:
-    return run.asleep_cpu_share > _BUSY_ASLEEP
+    return run.times.asleep_cpu_share > _BUSY_ASLEEP
 
 
 def paired(runs: Sequence[Run], arm: Arm, method: Method, reference: Arm = BASELINE) -> list[Pair]:

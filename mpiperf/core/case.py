@@ -61,12 +61,13 @@ class Coupling:
 
 @dataclass(frozen=True)
 class Case:
-    """points: the size of the problem, if an app states it.
+    """One problem on one layout.
 
-    inputs: each file's source, by its name in a run's folder.
+    number: names its folder. key: identifies it within a study, by its content.
+    asked: the parameters that the study gave, before an app or a variant added to them. Not stored.
+    points: the size of the problem, if an app states it.
     series: the cases of one problem on several layouts share this number.
     env: the variables that the study gives its ranks, with their placeholders filled.
-    rivals: the same case under each variant after the first, by the variant's name.
     """
 
     number: int
@@ -74,16 +75,12 @@ class Case:
     params: Params
     layout: Layout
     points: int = 0
-    inputs: Mapping[str, Path] = field(default_factory=dict)
+    key: str = ""
+    asked: Params = field(default_factory=dict)
     series: int | None = None
     scaling: Scaling = Scaling.STRONG
     coupling: Coupling | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    rivals: Mapping[str, "Case"] = field(default_factory=dict)
-
-    @property
-    def variants(self) -> list["Case"]:
-        return [self, *self.rivals.values()]
 
     @property
     def values(self) -> Params:

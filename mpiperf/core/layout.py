@@ -1,8 +1,11 @@
 """Where ranks are asked to go, and where one went."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
+
+LAYOUT_COLUMNS = ["ranks", "nodes", "ranks_per_node", "emulated_nodes", "threads", "binding"]
 
 
 class Binding(StrEnum):
@@ -57,14 +60,22 @@ class Layout:
         binding = "unbound" if self.binding == Binding.NONE else self.binding
         return text if self.binding == Binding.PACKED else f"{text} ({binding})"
 
-    def stored(self) -> str:
-        """A study's folder holds this text, and resumes only if it is the same."""
-        nodes = f"{self.nodes} node(s)"
-        if self.emulated_nodes:
-            nodes = f"{self.emulated_nodes} emulated nodes on one host"
-        threads = f" × {self.threads} threads" if self.threads > 1 else ""
-        binding = "unbound" if self.binding == Binding.NONE else self.binding
-        return f"{nodes} × {self.ranks_per_node} rank(s){threads}, {binding}"
+    def columns(self) -> dict[str, Any]:
+        """As a table or a file has it."""
+        return {name: getattr(self, name) for name in LAYOUT_COLUMNS} | {
+            "binding": str(self.binding)
+        }
+
+    @classmethod
+    def from_columns(cls, row: Mapping[str, Any]) -> "Layout":
+        return cls(
+            row["ranks"],
+            row["ranks_per_node"],
+            row["threads"],
+            Binding(row["binding"]),
+            row["emulated_nodes"],
+            seen_nodes=row["nodes"],
+        )
 
 
 @dataclass(frozen=True)

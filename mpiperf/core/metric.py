@@ -23,10 +23,13 @@ class Source(Enum):
 
 @dataclass(frozen=True)
 class Metric:
-    """of: its value in a run, or NaN. per: what it is the figure of, "step" or "run"."""
+    """A time, a kernel's measurement, a printed figure, or a column of a table.
+
+    of: its value in a run, or NaN. per: what it is the figure of, "step" or "run".
+    """
 
     name: str
-    of: Callable[[Run], float] = field(compare=False)
+    of: Callable[[Run], float] = field(default=lambda run: math.nan, compare=False)
     per: str = "run"
     unit: str = "s"
     better: Better = Better.LOWER
@@ -39,15 +42,19 @@ class Metric:
         return Metric(pattern.name, of, "run", pattern.unit, pattern.better, source=Source.OUTPUT)
 
     @staticmethod
-    def kernel(name: str) -> "Metric":
-        """The mean rank's time in a kernel, in the mean step."""
-        return Metric(name, partial(_kernel, name), "step", least_steps=1, source=Source.KERNEL)
+    def of_kernel(kernel: str, column: str = "") -> "Metric":
+        """The mean rank's time in a kernel, in the mean step; or another of its columns."""
+        of = partial(_of_kernel, kernel, column or "mean_step_s")
+        if not column:
+            return Metric(kernel, of, "step", least_steps=1, source=Source.KERNEL)
+        unit = {"s": "s", "bytes": "B"}.get(column.rpartition("_")[2], "")
+        return Metric(f"{kernel}:{column}", of, "run", unit, source=Source.KERNEL)
 
     def or_wall(self, runs: Iterable[Run]) -> "Metric":
         """This metric; or the wall time, if a step does not stand for these runs."""
         runs = list(runs)
-        has_steps = all(run.steps >= self.least_steps for run in runs)
-        has_main_loop = all(run.loop_share >= LEAST_LOOP_SHARE for run in runs)
+        has_steps = all(run.times.steps >= self.least_steps for run in runs)
+        has_main_loop = all(run.times.loop_share >= LEAST_LOOP_SHARE for run in runs)
         return self if has_steps and (has_main_loop or not self.least_steps) else WALL
 
     def by_block(self, case: CaseRuns) -> dict[int, float]:
@@ -67,31 +74,47 @@ def _printed(name: str, run: Run) -> float:
     return run.metrics.get(name, math.nan) if run.method == Method.LAUNCHES else math.nan
 
 
-def _kernel(name: str, run: Run) -> float:
+def _of_kernel(kernel: str, column: str, run: Run) -> float:
     names = list(run.kernels.get("kernel", ()))
-    seconds = float(run.kernels["mean_step_s"][names.index(name)]) if name in names else 0.0
-    return seconds or math.nan
+    if kernel not in names or column not in run.kernels:
+        return math.nan
+    return float(run.kernels[column][names.index(kernel)]) or math.nan
 
 
-WALL = Metric("wall", attrgetter("wall_s"))
+WALL = Metric("wall", attrgetter("times.wall_s"))
 # The mean step is the one that the user pays for: it holds the checkpoints, which the median drops.
-STEP = Metric("step", attrgetter("mean_step_s"), "step", least_steps=1)
+STEP = Metric("step", attrgetter("times.mean_step_s"), "step", least_steps=1)
 MEAN_STEP = replace(STEP, name="mean_step", least_steps=2)
-MEDIAN_STEP = Metric("median_step", attrgetter("step_s"), "step", least_steps=1)
+MEDIAN_STEP = Metric("median_step", attrgetter("times.step_s"), "step", least_steps=1)
 CLOCKED = {metric.name: metric for metric in (WALL, STEP, MEAN_STEP, MEDIAN_STEP)}
 
 
 def printed_metrics(runs: Iterable[Run]) -> list[Metric]:
     """Those that the runs' study files define, in their order."""
-    patterns = (one for run in runs for one in run.patterns if one.purpose == Purpose.METRIC)
+    patterns = (
+        one for run in runs for one in run.settings.patterns if one.purpose == Purpose.METRIC
+    )
     return list(map(Metric.printed, {pattern.name: pattern for pattern in patterns}.values()))
 
 
+def known_metrics(runs: Sequence[Run]) -> dict[str, Metric]:
+    """By name: each kernel's time and other columns, our clock's, and the printed figures."""
+    columns = {
+        (kernel, column)
+        for run in runs
+        for column, cells in run.kernels.items()
+        if cells.dtype.kind in "iuf"
+        for kernel in run.kernels["kernel"]
+    }
+    metrics = [Metric.of_kernel(*pair) for pair in columns]
+    metrics += [Metric.of_kernel(kernel) for kernel in {kernel for kernel, _ in columns}]
+    return {metric.name: metric for metric in (*metrics, *CLOCKED.values(), *printed_metrics(runs))}
+
+
 def find_metric(name: str, runs: Sequence[Run]) -> Metric:
-    """A printed figure, one of our clock's, or a kernel's time."""
-    kernels = {kernel for run in runs for kernel in run.kernels.get("kernel", ())}
-    known = {kernel: Metric.kernel(kernel) for kernel in kernels} | CLOCKED
-    known |= {metric.name: metric for metric in printed_metrics(runs)}
-    if name not in known:
-        raise unknown("metric", name, known)
-    return known[name]
+    if name in (known := known_metrics(runs)):
+        return known[name]
+    # Every column of every kernel would be too long a list, unless one of them was meant.
+    listed = (one for one in known.values() if one.source != Source.KERNEL or one.per == "step")
+    alike = (other for other in known if other.startswith(name.rpartition(":")[0] + ":"))
+    raise unknown("metric", name, {*(one.name for one in listed), *alike})

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core import Objection, Reason
+
 POLICIES = ("events", "sync", "batch")
 _NS = 1e-9
 _USABLE_MEMORY = 0.95
@@ -47,13 +49,13 @@ class Gpu:
         exclusive, error = bool(device["exclusive"]), int(device["error"])
         return cls(name, bus, policy, asked, contexts, used, total, exclusive, error)
 
-    def why_exclusive(self, arms: int) -> str:
-        """Why so many runs like this one cannot be resident on it together; "" if they can."""
+    def why_exclusive(self, arms: int) -> Objection | None:
+        """Why so many runs like this one cannot be resident on it together, if they cannot."""
         if self.exclusive:
-            return "the GPU admits one process at a time"
+            return Objection(Reason.EXCLUSIVE_GPU)
         if arms * self.used_bytes > _USABLE_MEMORY * self.total_bytes:
-            return f"{arms} runs do not fit in the GPU's memory together"
-        return ""
+            return Objection(Reason.GPU_MEMORY, (arms,))
+        return None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ from typing import Any, TextIO
 import pandas as pd
 
 from ..core import STEP, WALL, CaseRuns, InputError, Params, Row, apart, printed_metrics, unknown
-from ..store.results import Results, kernels_of
+from ..store.frames import kernels_of
+from ..store.meta import to_row
+from ..store.results import Results
 from . import topics, words
 from .document import plain
 
@@ -17,10 +19,10 @@ _CONTEXT = [
     *("emulated_nodes", "threads", "binding"),
     *("profiler", "method", "case", "block"),
 ]
-_NESTED = ["provenance", "tables", "patterns"]
+_NESTED = ["provenance", "tables", "patterns", "objections"]
 _TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "kernels": lambda results: results.kernels,
-    "runs": lambda results: results.runs[[*results.all[0].row()]].drop(columns=_NESTED),
+    "runs": lambda results: results.runs[[*to_row(results.all[0])]].drop(columns=_NESTED),
     "ranks": lambda results: results.ranks,
     "mpi": lambda results: results.mpi,
     "profile": lambda results: results.profile,
@@ -133,7 +135,7 @@ def _points(cases: Sequence[Params], keys: Sequence[str]) -> int:
 
 def _call_paths(case: CaseRuns) -> Iterator[tuple[str, float]]:
     for metric in (WALL, STEP):
-        timed = (run for run in case.timed if run.steps >= metric.least_steps)
+        timed = (run for run in case.timed if run.times.steps >= metric.least_steps)
         yield from ((metric.per, metric.of(run)) for run in timed)
     for _, kernels in kernels_of(case.with_kernels).groupby("run"):
         parents = _parents(kernels)

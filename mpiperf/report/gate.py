@@ -1,27 +1,14 @@
 """Whether a finished study counts as a success, for its exit code."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from ..analysis.case_times import case_times
-from ..analysis.profiler_cost import costs
-from ..analysis.race import heats
-from ..core import CaseRuns, Role, Status
-from ..stats.intervals import Interval
+from ..analysis.case_times import case_times, readings
+from ..analysis.comparison import Comparison, profiler_comparisons, variant_comparisons
+from ..core import Role, Status
 from ..store.results import Results
 from . import words
-from .sections.metrics import readings
+from .sections.race import metric_name
 from .sections.unfinished import short_budgets
-
-
-class _Entrant(NamedTuple):
-    """A profiler or a variant in one case, with the percent that it adds."""
-
-    name: str
-    of: CaseRuns
-    status: Status
-    percent: Interval
-    against: str = ""
 
 
 def failures(
@@ -54,34 +41,27 @@ def failures(
     return list(dict.fromkeys(reasons))
 
 
-def _entrants(results: Results) -> list[_Entrant]:
-    tools = [cost for cost in results.once(costs) if cost.arm.role == Role.CONTENDER]
-    return [_Entrant(cost.arm.name, cost.of, cost.status, cost.percent) for cost in tools] + [
-        _Entrant(
-            heat.arm.name,
-            heat.of,
-            heat.status,
-            heat.percent,
-            f" more than {heat.reference} by {heat.metric_name}",
-        )
-        for heat in results.once(heats)
-        if heat.decides
-    ]
+def _entrants(results: Results) -> list[Comparison]:
+    """Those that a gate looks at."""
+    found = [*results.once(profiler_comparisons), *results.once(variant_comparisons)]
+    return [one for one in found if one.decides and one.arm.role == Role.CONTENDER]
 
 
-def _against(one: _Entrant, fail_above: float | None, require_below: float | None) -> Iterator[str]:
+def _against(
+    one: Comparison, fail_above: float | None, require_below: float | None
+) -> Iterator[str]:
+    name, (_, low, high) = one.arm.name, one.percent
     if not one.status.is_valid:
-        yield f"{one.name} has no number ({one.status})"
+        yield f"{name} has no number ({one.status})"
         return
-    _, low, high = one.percent
+    against = (
+        f" more than {one.reference.arm.label} by {metric_name(one)}" if one.arm.variant else ""
+    )
     limits = [limit for limit in (fail_above, require_below) if limit is not None]
-    if passed := [limit for limit in limits if low > limit]:
+    if passed := list(filter(one.is_surely_above, limits)):
+        yield f"{name} costs at least {low:.2f}%{against}, above the limit of {max(passed):g}%"
+    elif require_below is not None and not one.is_surely_below(require_below):
         yield (
-            f"{one.name} costs at least {low:.2f}%{one.against}, "
-            f"above the limit of {max(passed):g}%"
-        )
-    elif require_below is not None and not high < require_below:
-        yield (
-            f"{one.name} costs {low:.2f}% to {high:.2f}%{one.against}, which is undecided: it "
+            f"{name} costs {low:.2f}% to {high:.2f}%{against}, which is undecided: it "
             f"needs more blocks to be shown below {require_below:g}%"
         )

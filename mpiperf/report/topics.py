@@ -1,6 +1,6 @@
 """Topics, each one question that a report answers, and the document that they make together."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.metadata import entry_points
@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.flags import Flag
-from ..core import InputError, Method, Row, Status
+from ..core import CaseRuns, InputError, Method, Row, Status
 from ..store.results import Results
 from . import words
 from .document import Section
@@ -60,29 +60,37 @@ def _warned_table(model: Callable[[Results], pd.DataFrame], results: Results) ->
     return results.with_warnings(model(results))
 
 
-def is_benchmark(stored_tables: Sequence[str]) -> bool:
+def program_cases(results: Results) -> list[CaseRuns]:
+    """The cases that have a time, and are not benchmarks, which choose their own work."""
+    return [case for case in results.cases if case.timed and not is_benchmark(case.timed[0].tables)]
+
+
+def is_benchmark(stored_tables: Container[str]) -> bool:
     return any(topic.benchmark in stored_tables for topic in installed())
 
 
 def build(results: Results) -> list[Section]:
-    own = results.runs["method"] != Method.IMPORTED
-    launched = results if own.all() else replace(results, runs=results.runs[own])
+    own = [run.id for run in results.all if run.method != Method.IMPORTED]
+    launched = results if len(own) == len(results.all) else results.select(own)
+    has_valid = any(run.is_valid for run in results.all)
     built: list[Section] = []
     for topic in installed():
         seen = results if topic.shows_imported else launched
-        seen = _as_valid(seen) if topic.diagnoses and results.valid.empty else seen
-        found = topic.build(seen) if len(seen.runs) else None
+        seen = _as_valid(seen) if topic.diagnoses and not has_valid else seen
+        found = topic.build(seen) if seen.all else None
         built += [found] if isinstance(found, Section) else found or ()
-    names = words.study_names(results.runs[["study", "source"]].to_dict("records"))
+    names = words.study_names([run.identity() for run in results.all])
     document = [_attributed(section, names) for section in built]
     appendices = [section for section in document if section.appendix]
     return [section for section in document if not section.appendix] + appendices[::-1]
 
 
 def _as_valid(results: Results) -> Results:
-    measured = [run.has_measurements for run in results.all]
-    statuses = results.runs["status"].mask(measured, str(Status.OK))
-    return replace(results, runs=results.runs.assign(status=statuses, reason=""))
+    runs = [
+        replace(run, status=Status.OK if run.has_measurements else run.status, reason="")
+        for run in results.all
+    ]
+    return replace(results, all=runs)
 
 
 def _attributed(section: Section, names: Mapping[str, str]) -> Section:

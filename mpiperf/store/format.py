@@ -7,9 +7,12 @@ import h5py
 import numpy as np
 
 NAME = "mpiperf-run"
-VERSION = 1
-# A file has the lowest version that can hold it, so that earlier releases read all that they can.
-SPARSE_VERSION = NEWEST_VERSION = 2
+VERSION = 3
+
+# A further table named kernel_NAME, with the columns `kernel` and `value`, is a measurement of
+# each kernel. Its sum over the ranks is the column NAME of the run's kernels.
+KERNEL_MEASUREMENT = "kernel_"
+SWITCH_TABLE = "switch"
 
 TEXT = h5py.string_dtype()
 RANK = np.dtype(
@@ -40,6 +43,14 @@ ENTRY = np.dtype(
         ("region", TEXT),
         ("lower_bound", "?"),
     ]
+)
+
+
+# Of the tables that are made on reading.
+TURN_COLUMNS = ("turn", "steps", "total_s", "warm_steps", "warm_s")
+KERNEL_COLUMNS = (
+    *("kernel", "parent", "calls", "total_s", "self_s"),
+    *("min_s", "max_s", "imbalance", "step_s", "mean_step_s", "critical_step_s", "critical_s"),
 )
 
 

@@ -1,28 +1,24 @@
 """Open one run's file and boil it down, never holding all ranks' samples at once."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache, reduce
+from dataclasses import dataclass, replace
+from functools import cache, partial, reduce
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from ..core import Columns, Method, Run
+from ..core import Columns, Method, Run, RunTimes
 from ..core.loops import main_loop
 from ..core.run import LEAST_OFF_CORE_S
 from ..stats.growth import step_growth
-from . import format, kernel_steps
+from . import format, kernel_steps, migrate
 from .causes import why_unreadable
+from .meta import from_meta
 
 _SLAB_VALUES = 1 << 22
-TURNS = ("turn", "steps", "total_s", "warm_steps", "warm_s")
-KERNELS = (
-    *("kernel", "parent", "calls", "total_s", "self_s"),
-    *("min_s", "max_s", "imbalance", "step_s", "mean_step_s", "critical_step_s", "critical_s"),
-)
 
 
 class Unreadable(Exception):
@@ -36,10 +32,10 @@ def open_run(path: Path) -> Iterator[h5py.File]:
         with h5py.File(path, "r", locking=False) as file:
             if file.attrs.get("format") != format.NAME:
                 raise Unreadable("it is an HDF5 file, but not an mpiperf run")
-            if (version := file.attrs["format_version"]) > format.NEWEST_VERSION:
+            if (version := file.attrs["format_version"]) > format.VERSION:
                 raise Unreadable(
                     f"it has format version {version}, and this mpiperf reads up to "
-                    f"{format.NEWEST_VERSION}: upgrade mpiperf"
+                    f"{format.VERSION}: upgrade mpiperf"
                 )
             yield file
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
@@ -80,10 +76,27 @@ def _whole(file: h5py.File, name: str, dtype: np.dtype) -> np.ndarray:
     return values
 
 
-def stored_tables(path: Path, *names: str) -> list[Columns]:
-    """Further tables of one run."""
-    with open_run(path) as file:
-        return [columns(file[f"tables/{name}"]) for name in names]
+@dataclass(frozen=True, eq=False)
+class StoredTables(Mapping[str, Columns]):
+    """A run's further tables. Each is read when it is asked for, and is not kept."""
+
+    path: Path
+    names: Sequence[str]
+
+    def __getitem__(self, name: str) -> Columns:
+        if name not in self.names:
+            raise KeyError(name)
+        with open_run(self.path) as file:
+            return migrate.table(name, columns(file[f"tables/{name}"]))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 def slabs(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
@@ -91,18 +104,17 @@ def slabs(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
     return (dataset[ranks] for ranks in format.by_ranks(dataset, _SLAB_VALUES))
 
 
-def slowest_steps_s(run: Run) -> np.ndarray:
-    """The slowest rank's time of each stored step of the main loop."""
-    with open_run(Path(run.path)) as file:
+def _main_steps_s(path: Path, loop: int) -> np.ndarray:
+    with open_run(path) as file:
         if "steps" not in file:
             return np.empty(0)
-        return _slowest_s(file["steps/time_s"])[main_steps(file, run)]
+        return _slowest_s(file["steps/time_s"])[main_steps(file, loop)]
 
 
-def main_steps(file: h5py.File, run: Run) -> range:
-    """The places of the main loop's steps among all the stored ones."""
+def main_steps(file: h5py.File, loop: int) -> range:
+    """The places of one loop's steps among all the stored ones."""
     loops = _whole(file, "steps/info", format.STEP)["loop"]
-    return range(*np.searchsorted(loops, [run.loop, run.loop + 1]))
+    return range(*np.searchsorted(loops, [loop, loop + 1]))
 
 
 def _slowest_s(times: h5py.Dataset) -> np.ndarray:
@@ -130,35 +142,40 @@ def rank_samples(file: h5py.File) -> Iterator[Columns]:
 
 
 def read_run(path: Path) -> Run:
+    """The run as it was written; its study may have read its output again since."""
+    in_study, log = path.parent.name.startswith("block-"), path.with_suffix(".log")
     with open_run(path) as file:
-        present = set(file)
-        source = path.parent.parent.parent if path.parent.name.startswith("block-") else path
+        present, ranks = set(file), _whole(file, "ranks", format.RANK)
         run = replace(
-            Run.from_row(json.loads(_whole(file, "meta", format.TEXT).item())),
+            from_meta(json.loads(_whole(file, "meta", format.TEXT).item())),
             path=str(path),
-            source=str(source),
-            tables=list(file["tables"]) if "tables" in present else [],
+            source=str(path.parent.parent.parent if in_study else path),
+            log=str(log) if in_study and log.exists() else "",
+            hosts=sorted(host.decode() for host in set(ranks["host"])),
+            tables=StoredTables(path, list(file["tables"]) if "tables" in present else []),
         )
-        if len(ranks := _whole(file, "ranks", format.RANK)):
-            run = _with_ranks(run, ranks)
+        times = _of_ranks(ranks) if len(ranks) else RunTimes()
         if "steps" in present:
-            run = _with_steps(run, file["steps"], _whole(file, "steps/info", format.STEP))
-        run = replace(run, off_core_share=_off_core_share(file, run))
-        kernels = _over_kernels(file, run) if "kernels" in present else {}
-        profile = _decoded(_whole(file, "profile", format.ENTRY)) if "profile" in present else {}
-        return replace(run, kernels=kernels, profile=profile)
+            info = _whole(file, "steps/info", format.STEP)
+            times = _with_steps(times, file["steps"], info)
+            run = replace(run, turns=_turns(file["steps/time_s"], info))
+        run = replace(run, times=replace(times, off_core_share=_off_core_share(file, run)))
+        return replace(
+            run,
+            kernels=_over_kernels(file, run) if "kernels" in present else {},
+            profile=_decoded(_whole(file, "profile", format.ENTRY)) if "profile" in present else {},
+            read_steps_s=partial(_main_steps_s, path, times.loop),
+        )
 
 
-def _with_ranks(run: Run, ranks: np.ndarray) -> Run:
-    return replace(
-        run,
+def _of_ranks(ranks: np.ndarray) -> RunTimes:
+    return RunTimes(
         wall_s=float(ranks["wall_s"].max()),
         startup_s=float(ranks["startup_s"].max()),
         shutdown_s=float(ranks["shutdown_s"].max()),
         memory_bytes=float(ranks["memory_bytes"].max()),
         # Falling asleep and waking take a little CPU time, which is much of a very short sleep.
         asleep_cpu_share=float((ranks["asleep_cpu_s"] / ranks["asleep_s"].clip(0.5)).max()),
-        hosts=sorted(host.decode() for host in set(ranks["host"])),
     )
 
 
@@ -173,7 +190,7 @@ def _off_core_share(file: h5py.File, run: Run) -> float:
     return float(max(shares))
 
 
-def _with_steps(run: Run, group: h5py.Group, info: np.ndarray) -> Run:
+def _with_steps(of_ranks: RunTimes, group: h5py.Group, info: np.ndarray) -> RunTimes:
     times = group["time_s"]
     unstored = group["unstored"][()] if "unstored" in group else np.zeros(1, format.UNSTORED)
     slowest = _slowest_s(times)
@@ -183,7 +200,7 @@ def _with_steps(run: Run, group: h5py.Group, info: np.ndarray) -> Run:
     in_loop = info["loop"] == loop
     loops_s = np.concatenate([slab[:, in_loop][:, 1:].sum(axis=1) for slab in slabs(times)])
     return replace(
-        run,
+        of_ranks,
         steps=int(in_loop.sum() + unstored["steps"][0]),
         loops=int(info["loop"].max()) + 1,
         loop=loop,
@@ -191,7 +208,6 @@ def _with_steps(run: Run, group: h5py.Group, info: np.ndarray) -> Run:
         step_s=float(np.median(slowest[in_loop])),
         loop_s=float((loops_s + unstored["time_s"]).max()) or np.nan,
         step_growth=step_growth(slowest[in_loop][1:]),
-        turns=_turns(times, info),
     )
 
 
@@ -211,7 +227,7 @@ def _turns(times: h5py.Dataset, info: np.ndarray) -> Columns:
         turn_s = np.maximum(turn_s, by_turn(slab * counted).max(axis=0))
         warm_s = np.maximum(warm_s, by_turn(slab * warm).max(axis=0))
     steps, warm_steps = by_turn(counted.astype(int)), by_turn(warm.astype(int))
-    return dict(zip(TURNS, (numbers, steps, turn_s, warm_steps, warm_s), strict=True))
+    return dict(zip(format.TURN_COLUMNS, (numbers, steps, turn_s, warm_steps, warm_s), strict=True))
 
 
 def stepping_times(times: kernel_steps.Times, steps: range) -> tuple[np.ndarray, np.ndarray]:
@@ -264,8 +280,8 @@ def _over_kernels(file: h5py.File, run: Run) -> Columns:
     by_rank = totals["time_s"]
     has_calls = "mpi_sizes" in run.tables
     mpi_shares = _mpi_shares(file, names, by_rank) if has_calls else np.zeros(by_rank.shape)
-    if run.steps:
-        step_s, stepped = stepping_times(file["kernels/time_s"], main_steps(file, run))
+    if run.times.steps:
+        step_s, stepped = stepping_times(file["kernels/time_s"], main_steps(file, run.times.loop))
         mean_step_s, critical_step_s = stepped.mean(axis=0), _critical_s(stepped, mpi_shares)
         by_rank = np.where(stepped.any(axis=0), stepped, by_rank)
     return {
@@ -281,4 +297,17 @@ def _over_kernels(file: h5py.File, run: Run) -> Columns:
         "mean_step_s": mean_step_s,
         "critical_step_s": critical_step_s,
         "critical_s": _critical_s(totals["time_s"], mpi_shares),
+        **dict(_kernel_measurements(run, names["name"])),
     }
+
+
+def _kernel_measurements(run: Run, kernels: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Each further measurement's name, and its sum over the ranks for each kernel."""
+    for name in run.tables:
+        column = name.removeprefix(format.KERNEL_MEASUREMENT)
+        if column == name or column in format.KERNEL_COLUMNS:
+            continue
+        rows = run.tables[name]
+        if {"kernel", "value"} <= rows.keys() and rows["value"].dtype.kind in "iuf":
+            own = (rows["value"][rows["kernel"] == kernel] for kernel in kernels)
+            yield column, np.array([values.sum() if len(values) else np.nan for values in own])

@@ -11,8 +11,8 @@ import h5py
 import numpy as np
 
 from ..core import JOB_VARIABLES, Row
+from .meta import readings_of
 from .read import open_run
-from .reread import changes
 from .results import Results
 
 _PATH = re.compile(r"""(?<![\w./])(?:~|\.\.?)?/(?:[^\s/'":,;()]+/)+""")
@@ -29,6 +29,8 @@ _FIXED_KEYS = (
     "purpose",
     "take",
     "better",
+    "code",
+    "case_key",
 )
 _FIXED_COLUMNS = ("kind", "device", "ran_on", "probe", "phase")
 
@@ -71,26 +73,25 @@ def write_copy(results: Results, destination: Path) -> None:
     )
     studies = list(dict.fromkeys(runs["study"]))
 
-    for run in runs.itertuples():
+    for run in results.all:
         study = f"study-{studies.index(run.study) + 1}" if len(studies) > 1 else ""
-        folder = destination / study / f"case-{run.case:03}" / f"block-{run.block:03}"
+        folder = destination / study / f"case-{run.case.number:03}" / f"block-{run.block:03}"
         folder.mkdir(parents=True, exist_ok=True)
         # A new file, since HDF5 keeps the bytes of whatever is replaced in an old one.
         with (
             open_run(Path(run.path)) as old,
             h5py.File(folder / Path(run.path).name, "x", locking=False) as new,
         ):
-            _copy(old, new, scrub, changes(Path(run.path)))
+            _copy(old, new, scrub, readings_of(run))
 
 
-def _copy(old: h5py.Group, new: h5py.Group, scrub: _Scrubber, later: Row) -> None:
+def _copy(old: h5py.Group, new: h5py.Group, scrub: _Scrubber, readings: Row) -> None:
     new.attrs.update(old.attrs)
     for name, item in old.items():
         if isinstance(item, h5py.Group):
-            _copy(item, new.create_group(name), scrub, later)
+            _copy(item, new.create_group(name), scrub, readings)
         elif item.name == "/meta":
-            meta = json.loads(item[()])
-            meta |= later if later.get("run") == meta["run"] else {}
+            meta = json.loads(item[()]) | readings
             new.create_dataset(name, data=json.dumps(scrub(meta)), dtype=item.dtype)
         elif item.dtype.hasobject:
             rows = item[()]

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from ..core import Columns, Method, Profile, RankRow, Run
 from ..system.atomic import drafting
 from . import format, kernel_steps
+from .meta import to_meta
 
 _NS = 1e-9
 _CHUNK_VALUES = 1 << 16
@@ -53,7 +54,7 @@ def write_run(
     with drafting(path) as draft, draft.open("w+b") as stream:
         with h5py.File(stream, "w") as file:
             file.attrs.update(format=format.NAME, format_version=format.VERSION)
-            file.create_dataset("meta", data=json.dumps(run.stored()), dtype=format.TEXT)
+            file.create_dataset("meta", data=json.dumps(to_meta(run)), dtype=format.TEXT)
             file["ranks"] = np.array(
                 [_row(run, record, measured) for record in records], format.RANK
             )
@@ -171,7 +172,6 @@ def _write_dense(file: h5py.File, shape: tuple[int, ...], by_rank: _Samples) -> 
 def _write_sparse(
     file: h5py.File, shape: tuple[int, ...], counts: Sequence[int], by_rank: _Samples
 ) -> None:
-    file.attrs["format_version"] = format.SPARSE_VERSION
     group, first = file.create_group("kernels/time_s"), np.cumsum([0, *counts])
     group.attrs["shape"], group["first"] = shape, first
     datasets = [

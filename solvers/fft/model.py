@@ -4,7 +4,6 @@ It needs runs whose app marked the regions `part:fft`, `part:packing` and so on.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -75,9 +74,9 @@ def _samples(results: Results) -> list[tuple[Case, pd.DataFrame]]:
         return []
     whole = kernels[~kernels["kernel"].isin(names)].groupby("run")["mean_step_s"].sum()
     runs = results.runs["run"]
-    split = results.runs[runs.isin(marked["run"]) & runs.isin(whole.index[whole > 0])]
+    split = runs[runs.isin(marked["run"]) & runs.isin(whole.index[whole > 0])]
     found = []
-    for case, own in replace(results, runs=split).by_variant():
+    for case, own in results.select(split).by_variant():
         times = pd.DataFrame([_mean_step(own, run) for run in own.runs.itertuples()])
         parts = times.reindex(columns=names).fillna(0.0).set_axis(list(PARTS), axis=1)
         step = times.drop(columns=names, errors="ignore").sum(axis=1)

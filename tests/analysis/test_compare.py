@@ -4,10 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from synthetic import forge, made_by
+from synthetic import changed, forge, made_by
 
 import mpiperf
 from mpiperf import InputError, analysis
+from mpiperf.core import Arm
 from mpiperf.stats.intervals import change_interval
 
 
@@ -58,15 +59,20 @@ def test_lone_runs_with_other_arguments_do_not_pool(tmp_path):
 
 def test_whole_runs_of_different_lengths_do_not_pool(tmp_path):
     results = study(tmp_path, {"fft": 1.0}, blocks=2)
-    params = [{"steps": params["n"]} for params in results.runs["params"]]
-    unmarked = replace(results, runs=results.runs.assign(params=params, steps=0, loop_s=np.nan))
+    unmarked = changed(
+        results,
+        lambda run: {
+            "case": replace(run.case, params={"steps": run.case.params["n"]}),
+            "times": replace(run.times, steps=0, loop_s=np.nan),
+        },
+    )
 
     assert list(analysis.compare(unmarked, unmarked).query("kind == 'run'")["a_blocks"]) == [2, 2]
 
 
 def test_a_time_per_step_is_not_set_against_a_total(tmp_path):
     a = study(tmp_path, {"fft": 1.0}, sizes=[8], blocks=2)
-    in_set_up = replace(a, kernels=a.kernels.assign(mean_step_s=0.0))
+    in_set_up = changed(a, lambda run: {"kernels": {**run.kernels, "mean_step_s": np.zeros(1)}})
 
     table = analysis.compare(a, in_set_up).query("name == 'fft'")
     assert list(table["per"]) == ["step", "run"] and table["percent"].isna().all()
@@ -74,7 +80,7 @@ def test_a_time_per_step_is_not_set_against_a_total(tmp_path):
 
 def test_what_differs_between_two_lone_cases_is_named(tmp_path):
     a, b = (study(tmp_path / f"{n}", {"fft": 1.0}, sizes=[n], blocks=1) for n in (8, 16))
-    b = replace(b, runs=b.runs.assign(profiler="cprofile"))
+    b = changed(b, lambda run: {"arm": Arm("cprofile")})
 
     assert analysis.compare(a, b)["differences"][0] == [
         "n is 8 in A and 16 in B",

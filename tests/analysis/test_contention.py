@@ -7,6 +7,7 @@ import pytest
 from mpiperf.analysis import machine
 from mpiperf.analysis.contention_fit import Observation, fit
 from mpiperf.analysis.layout_sweeps import pop
+from mpiperf.report.sections.contention import reason
 
 GAMMAS = np.array([1.25, 1.0, 2.0, 1.5])
 DRIFT = np.array([0.0, 0.1, -0.1])
@@ -33,11 +34,11 @@ def test_a_held_out_time_has_no_say_in_its_prediction():
     model = fit(observed(3 + 2 * GAMMAS + [0, 0, 0, 1.8]))
     assert model.predictions[3].predicted_s == pytest.approx(6.2)
     assert model.predictions[3].error_percent.estimate == pytest.approx(-22.5)
-    assert model.status == "does not fit" and "22.5%" in model.reason
+    assert model.status == "does not fit" and "22.5%" in reason(model)
 
 
 @pytest.mark.parametrize(
-    ("observations", "status", "reason"),
+    ("observations", "status", "said"),
     [
         (observed([5.5, 5.0]), "untested", "a third"),
         (observed([5, 6, 7], [1, 1.02, 1.05]), "ill-conditioned", "by 5%"),
@@ -46,9 +47,9 @@ def test_a_held_out_time_has_no_say_in_its_prediction():
         (observed(-3 + 5 * GAMMAS), "does not fit", "T_C is negative"),
     ],
 )
-def test_what_cannot_be_claimed_is_not(observations, status, reason):
+def test_what_cannot_be_claimed_is_not(observations, status, said):
     model = fit(observations)
-    assert model.status == status and reason in model.reason
+    assert model.status == status and said in reason(model)
 
 
 def test_calls_are_priced_at_their_size():

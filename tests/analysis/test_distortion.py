@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
-from synthetic import forge
+from synthetic import changed, forge
 
 import mpiperf
 from mpiperf import analysis
+from mpiperf.core import Arm
 from mpiperf.report import document, html, topics
 
 KERNELS = ["compute", "exchange"]
@@ -65,31 +65,37 @@ def test_the_kernel_that_pays_is_found(results):
 
 def test_many_kernels_do_not_bring_false_alarms(results):
     """With plain 95% intervals, four harmless tools in five would be blamed for one of 30."""
-    runs = results.runs[results.runs["profiler"].isin(("baseline", "timers", "even"))]
-    rng = np.random.default_rng(2)
-    kernels = pd.merge(runs[["run"]], pd.DataFrame({"kernel": map(str, range(30))}), how="cross")
+    few = results.select(results.runs.query("profiler in ('baseline', 'timers', 'even')")["run"])
+    rng, names = np.random.default_rng(2), np.arange(30).astype(str)
+
+    def noisy(run):
+        return {"kernels": {"kernel": names, "mean_step_s": rng.normal(1e-4, 1e-6, 30)}}
+
     alarms = 0
     for _ in range(20):
-        noisy = kernels.assign(mean_step_s=rng.normal(1e-4, 1e-6, len(kernels)))
-        found = analysis.kernel_costs(replace(results, runs=runs, kernels=noisy))
+        found = analysis.kernel_costs(changed(few, noisy))
         alarms += ((found["added_low_s"] > 0) | (found["added_high_s"] < 0)).any()
-    assert alarms <= 4
+    assert len(found) == 30 and alarms <= 4
 
 
 def test_a_tool_that_overstates_mpi(results):
-    runs = results.runs[results.runs["profiler"].isin(("timers", "even", "marginal"))]
-    share = runs["profiler"].map({"timers": 0.1, "even": 0.1, "marginal": 0.15})
-    share += np.random.default_rng(3).normal(0, 1e-3, len(runs))
-    stepping = runs[["run"]].assign(
-        name="MPI_Send", calls=80, time_s=2 * share * (0.6 + runs["loop_s"])
-    )
-    set_up = runs[["run"]].assign(name="MPI_Bcast", calls=2, time_s=runs["startup_s"])
-    renamed = results.runs.assign(
-        profiler=results.runs["profiler"].replace("timers", "mpi"),
-        compared=[["mpi", *list(ADDED_S)[1:]]] * len(results.runs),
-    )
-    calls = pd.concat([stepping, set_up]).assign(kind="mpi")
-    table = analysis.mpi_shares(replace(results, runs=renamed, profile=calls)).set_index("profiler")
+    shares, rng = {"timers": 0.1, "even": 0.1, "marginal": 0.15}, np.random.default_rng(3)
+
+    def profiled(run):
+        share = shares.get(run.arm.name, 0) + rng.normal(0, 1e-3)
+        calls = {
+            "kind": ["mpi", "mpi"],
+            "name": ["MPI_Send", "MPI_Bcast"],
+            "calls": [80, 2],
+            "time_s": [2 * share * (0.6 + run.times.loop_s), run.times.startup_s],
+        }
+        return {
+            "arm": Arm("mpi") if run.arm.name == "timers" else run.arm,
+            "settings": replace(run.settings, compared=["mpi", *list(ADDED_S)[1:]]),
+            "profile": calls if run.arm.name in shares else {},
+        }
+
+    table = analysis.mpi_shares(changed(results, profiled)).set_index("profiler")
     assert set(table["reference"]) == {"mpi"} and set(table["blocks"]) == {3}
     assert table.loc["marginal", "shift_points"] == pytest.approx(5, abs=0.3)
     assert table["differs"].to_dict() == {"even": False, "marginal": True}
@@ -106,7 +112,8 @@ def test_advice(results):
     }
     # One second of start-up fits in the 3% that its steps leave of the budget.
     assert table.loc["even", "shortest_run_s"] == pytest.approx(1 / 0.03, rel=0.05)
-    strict = analysis.advice(replace(results, runs=results.runs.assign(overhead_budget=1.0)))
+    lowered = changed(results, lambda run: {"settings": replace(run.settings, overhead_budget=1.0)})
+    strict = analysis.advice(lowered)
     assert list(strict["profiler"][strict["verdict"] == "fits"]) == ["timers"]
 
 

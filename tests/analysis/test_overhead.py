@@ -88,7 +88,7 @@ def test_first_launches_that_agree_by_luck_call_for_more_and_do_not_overrule(tmp
     slowed = iter([0.024] * lucky)  # a busy spell falls on the baseline each time
 
     def launch(run):
-        if run.is_baseline:
+        if run.arm.name == "baseline" and run.block is not None:
             return {"step_s": next(slowed, 0.01) if run.method == "launches" else 0.01}
         return {"step_s": 0.0103 if run.arm.name == "timers" else 0.01}
 

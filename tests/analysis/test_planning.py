@@ -13,6 +13,7 @@ from mpiperf.analysis.prediction.model import predict
 from mpiperf.analysis.prediction.planning import next_run, plan
 from mpiperf.analysis.prediction.question import pose
 from mpiperf.report.sections import coupling as coupling_section
+from mpiperf.report.sections.prediction_warnings import prediction_warnings
 
 
 def amdahl(per_node=4, slower=1.0):
@@ -60,7 +61,7 @@ def test_the_next_run_of_a_fractional_parameter_is_not_rounded_away():
 def test_a_band_too_wide_to_plan_by_says_so():
     near, far = (predict(pose(amdahl(), {}, ranks)) for ranks in (128, 4096))
     assert (near.row()["useful"], far.row()["useful"]) == (True, False)
-    assert "too wide to plan by" in far.warnings[-1]
+    assert "too wide to plan by" in prediction_warnings(far)[-1]
 
 
 def test_counts_of_calls_foresee_the_turn_that_the_times_hide():

@@ -11,6 +11,7 @@ from mpiperf.analysis.prediction.model import predict
 from mpiperf.analysis.prediction.question import ask
 from mpiperf.analysis.prediction.transfer import transfer
 from mpiperf.core.layout import Layout
+from mpiperf.report.sections.prediction_warnings import prediction_warnings
 from mpiperf.stats import curves
 
 SIZES = [16, 24, 32, 48, 64, 96]
@@ -60,10 +61,10 @@ def test_eight_times_the_points_with_a_warning():
     assert times.keys() == {"curve", "coupled_curves"}
     assert times["coupled_curves"] == pytest.approx(formula_s(192), rel=0.01)
     assert found.step.low < truth < found.step.high
-    assert found.extrapolating and "2 times the largest" in found.warnings[0]
+    assert found.extrapolating and "2 times the largest" in prediction_warnings(found)[0]
 
     inside = answer(cases, n=40)
-    assert not inside.extrapolating and not inside.warnings
+    assert not inside.extrapolating and not prediction_warnings(inside)
     assert inside.step.high / inside.step.low < found.step.high / found.step.low
 
 
@@ -119,8 +120,10 @@ def test_a_held_out_time_changes_no_prediction(n):
     assert [(a.model, a.time_s, a.errors) for a in before.answers] == [
         (a.model, a.time_s, a.errors) for a in after.answers
     ]
-    assert not any("held-out" in warning for warning in before.warnings)
-    assert any("missed by more than this band allows" in warning for warning in after.warnings)
+    assert not any("held-out" in warning for warning in prediction_warnings(before))
+    assert any(
+        "missed by more than this band allows" in warning for warning in prediction_warnings(after)
+    )
     if n == 40:
         assert before.answers[0].model in ("coupling", "scaled_summation")
         assert after.measured_s == pytest.approx(5 * before.measured_s)
@@ -130,12 +133,12 @@ def test_ranks_and_size_at_once():
     cases = [plain_case(1e-8 * n**3 / p, p, min(p, 4), n=n) for n in SIZES[:4] for p in (1, 4, 16)]
     found = answer(cases, 64, n=128)
     assert found.step.estimate == pytest.approx(1e-8 * 128**3 / 64)
-    assert (found.case.nodes, len(found.warnings)) == (16, 2)
+    assert (found.case.nodes, len(prediction_warnings(found))) == (16, 2)
 
 
 def test_leaving_one_node_is_warned_of():
     found = answer([plain_case(1 / p, p) for p in (1, 2, 4, 8)], 32)
-    assert any("network" in warning for warning in found.warnings)
+    assert any("network" in warning for warning in prediction_warnings(found))
 
 
 def test_a_measured_case_answers_for_itself():
@@ -187,7 +190,7 @@ def test_an_app_says_what_its_size_is_and_derives_the_rest():
     cases = [replace(plain_case(1e-6 * p.points, **p.params), points=p.points) for p in plans]
     found = answer(cases, plan=plan, nx=20, ny=16)
     assert found.step.estimate == pytest.approx(320e-6)
-    assert found.warnings == [
+    assert prediction_warnings(found) == [
         "No case varied ny: it is taken to cost only by the points that it adds."
     ]
 
@@ -213,7 +216,7 @@ def test_another_machine_scales_the_time_and_is_tested_where_it_ran_too():
     found = answer([case(n, here, n) for n in SIZES], n=40)
     moved = transfer(found, {Layout(1, 1): there}, [])
     assert moved.step == pytest.approx((20, 20, 40))
-    assert "no held-out error" in moved.warnings[-1]
+    assert "no held-out error" in prediction_warnings(moved)[-1]
 
     tested = transfer(found, {Layout(1, 1): there}, [case(32, there, 20)])
     assert (tested.step.estimate, tested.answers[0].tests) == (

@@ -4,6 +4,7 @@ from synthetic import forge
 
 import mpiperf
 from mpiperf import analysis
+from mpiperf.cli.sources import read_cases
 from mpiperf.report.figures import render
 from mpiperf.report.sections import scaling as section
 from mpiperf.store.tables.columns import ColumnChoice
@@ -41,7 +42,7 @@ def rows(sections, along):
 
 @pytest.mark.parametrize("metric", ["rate", "step", "work"])
 def test_a_study_scales_alike_by_a_time_and_by_its_rate(results, metric):
-    found = section.by_metric(results, metric)
+    found = section.of_metric(results, metric)
     last = rows(found, "ranks")[-1]
     assert last["value"] == pytest.approx(step_s(8, 4) ** (-1 if metric == "rate" else 1))
     assert [last["speed_up"], last["efficiency"]] == pytest.approx([1 / 0.325, 0.25 / 0.325])
@@ -59,7 +60,7 @@ def test_a_rate_is_predicted_with_its_band_the_right_way_up(results):
 
 def of_table(tmp_path, text, **columns):
     (tmp_path / "t.csv").write_text(text)
-    return section.of_tables([tmp_path / "t.csv"], ColumnChoice(columns))
+    return section.of_tables(*read_cases([tmp_path / "t.csv"], ColumnChoice(columns)))
 
 
 @pytest.mark.parametrize(

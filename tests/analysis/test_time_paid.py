@@ -21,7 +21,7 @@ def test_a_layout_that_checkpoints_slowly_is_not_the_fastest(tmp_path):
         ranks = run.case.layout.ranks
         step_s = np.full(41, 0.04 / ranks)
         step_s[9::10] += 0.05 if ranks == 1 else 0.6
-        return {"step_s": step_s[:, None], "steps": 41}
+        return {"step_s": step_s, "steps": 41}
 
     results = play(tmp_path, {"ranks": [1, 2], "blocks": 3, "probe": False}, launch)
     layouts, scaling = analysis.layouts(results), topics.tables()["scaling"](results)
@@ -34,7 +34,7 @@ def test_a_layout_that_checkpoints_slowly_is_not_the_fastest(tmp_path):
 
 @pytest.mark.parametrize(("growth_s", "wall_s"), [(0.25e-3, 22.55), (0.0, 2.6)])
 def test_a_trend_in_the_steps_reaches_the_prediction(tmp_path, growth_s, wall_s):
-    step_s = (5e-3 + growth_s * np.arange(100))[:, None]
+    step_s = 5e-3 + growth_s * np.arange(100)
     results = play(tmp_path, {"blocks": 3}, lambda run: {"step_s": step_s, "steps": 100})
     found = analysis.predict(results, 1, steps=400).iloc[0]
 

@@ -17,7 +17,7 @@ RATE = {"metric": {"rate": {"pattern": r"rate (\S+)", "better": "higher", "unit"
 
 
 def race(folder, new, old=None, **keys):
-    return play(folder, PAIR | keys, lambda run: new if run.variant == "new" else old or {})
+    return play(folder, PAIR | keys, lambda run: new if run.arm.variant == "new" else old or {})
 
 
 def test_steps_that_correspond_take_turns_and_meet_the_gates(tmp_path):
@@ -51,7 +51,7 @@ def test_unlike_work_is_compared_by_the_whole_run(tmp_path, new, percent, why):
 
 def test_a_long_start_up_counts_though_its_few_launches_are_noisy(tmp_path):
     def launch(run):
-        return {"startup_s": 1.5 + run.block % 3 if run.is_rival else 0.5}
+        return {"startup_s": 1.5 + (run.block or 0) % 3 if run.arm.is_later_variant else 0.5}
 
     [row] = analysis.variants(play(tmp_path, PAIR | {"budget": 60}, launch)).itertuples()
     assert (row.metric, row.verdict) == ("wall", "worse")
@@ -59,7 +59,7 @@ def test_a_long_start_up_counts_though_its_few_launches_are_noisy(tmp_path):
 
 def test_turns_that_whole_launches_contradict_are_not_used(tmp_path):
     def launch(run):
-        return {"step_s": 0.018 if run.is_rival and run.method == "launches" else 0.01}
+        return {"step_s": 0.018 if run.arm.is_later_variant and run.method == "launches" else 0.01}
 
     [row] = analysis.variants(play(tmp_path, PAIR, launch)).itertuples()
     assert row.method == "launches" and row.percent == pytest.approx(80, abs=1)
@@ -69,9 +69,13 @@ def test_two_launches_that_agree_by_luck_do_not_decide_a_race(tmp_path):
     slowed = iter([0.024] * 2)
 
     def launch(run):
-        if run.is_rival:
+        if run.arm.is_later_variant:
             return {"step_s": 0.0105}
-        return {"step_s": next(slowed, 0.01) if run.method == "launches" else 0.01}
+        return {
+            "step_s": next(slowed, 0.01)
+            if run.method == "launches" and run.block is not None
+            else 0.01
+        }
 
     [row] = analysis.variants(play(tmp_path, PAIR | {"blocks": 2}, launch)).itertuples()
     assert row.method == "turns" and 2 < row.ci_low < 5 < row.ci_high < 8
@@ -80,7 +84,11 @@ def test_two_launches_that_agree_by_luck_do_not_decide_a_race(tmp_path):
 def test_a_race_that_ends_while_launches_dispute_its_turns_is_undecided(tmp_path):
     def launch(run):
         return {
-            "step_s": 0.01 if not run.is_rival else 0.018 if run.method == "launches" else 0.009
+            "step_s": 0.01
+            if not run.arm.is_later_variant
+            else 0.018
+            if run.method == "launches"
+            else 0.009
         }
 
     [row] = analysis.variants(play(tmp_path, PAIR, launch, most_blocks=6)).itertuples()
@@ -118,10 +126,11 @@ def test_require_below_holds_a_profiler_too(tmp_path):
 
 @pytest.mark.parametrize("keys", [PAIR, {"profilers": "timers"}], ids=["race", "overhead"])
 def test_a_budget_too_short_for_two_blocks_says_what_it_needs(tmp_path, keys):
-    results = play(tmp_path, keys | {"budget": 2}, lambda run: {}, most_blocks=1)
+    results = play(tmp_path, keys | {"budget": 2})
 
     [reason] = failures(results, None)
-    assert "budget of 2 s is too short" in reason and "at least 5 s" in reason
+    # Four blocks and a quarter more, where a block is two launches of 1.1 s.
+    assert "budget of 2 s is too short" in reason and "at least 12 s" in reason
 
 
 def test_a_report_of_two_builds_gives_their_ratio(tmp_path):

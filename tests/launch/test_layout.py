@@ -80,6 +80,5 @@ def test_misplacement(layout, ranks, fault):
     assert fault in found and bool(found) == bool(fault)
 
 
-def test_the_text_that_a_study_resumes_by_stays_as_older_folders_have_it():
-    assert Layout(8, 4).stored() == "2 node(s) × 4 rank(s), packed"
+def test_a_layout_is_put_into_words():
     assert str(Layout(8, 4)) == "8 ranks on 2 nodes"

@@ -16,6 +16,7 @@ from synthetic import DATA, forge, in_step, profiled, with_tables
 import mpiperf
 from mpiperf import Figure, Section
 from mpiperf.analysis.prediction import model, planning, question
+from mpiperf.cli.sources import read_cases
 from mpiperf.report import html, terms, topics
 from mpiperf.report.sections import prediction
 from mpiperf.report.sections.scaling import of_tables
@@ -63,7 +64,9 @@ def race(folder):
         folder,
         {"variant": variants, "blocks": 3, "metric": RATE},
         lambda run: (
-            {"step_s": 0.011, "output": "rate 90"} if run.is_rival else {"output": "rate 99"}
+            {"step_s": 0.011, "output": "rate 90"}
+            if run.arm.is_later_variant
+            else {"output": "rate 99"}
         ),
     )
     return topics.build(results)
@@ -125,7 +128,7 @@ def long_names(folder):
 def table(folder):
     lines = [f"{2**n},{size},{size * (0.01 + 2**-n)}" for n in range(11) for size in (50, 100, 400)]
     (folder / "times.csv").write_text("\n".join(["nodes,size,time", *lines]))
-    return of_tables([folder / "times.csv"], ColumnChoice({}, ""))
+    return of_tables(*read_cases([folder / "times.csv"], ColumnChoice({}, "")))
 
 
 def amdahl():

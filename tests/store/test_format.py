@@ -66,7 +66,7 @@ def test_times_come_back_as_they_went_in_however_they_are_read(tmp_path_factory,
 
 @pytest.mark.parametrize("many_files", [400, 2], ids=["one process", "several"])
 def test_truncated_foreign_and_newer_files_are_named_and_skipped(cli, monkeypatch, many_files):
-    monkeypatch.setattr("mpiperf.store.results._MANY_FILES", many_files)
+    monkeypatch.setattr("mpiperf.store.load._MANY_FILES", many_files)
     whole = (DATA / "run.h5").read_bytes()
     for name, content in {"good": whole, "copy": whole, "newer": whole, "empty": b""}.items():
         (cli.folder / f"{name}.h5").write_bytes(content)
@@ -143,9 +143,9 @@ def test_sparse_and_dense_files_give_the_same_tables(cli, monkeypatch):
     monkeypatch.setattr(read, "_SLAB_VALUES", 7)
     sparse = mpiperf.load(forge(cli.folder / "sparse.h5", times, list("abcd")))
 
-    for name, version in (("dense", 1), ("sparse", 2)):
+    for name, layout in (("dense", h5py.Dataset), ("sparse", h5py.Group)):
         with h5py.File(cli.folder / f"{name}.h5") as file:
-            assert file.attrs["format_version"] == version
+            assert isinstance(file["kernels/time_s"], layout)
     write_copy(sparse, cli.folder / "copy")
     for other in (sparse, mpiperf.load(cli.folder / "copy")):
         for table in (lambda r: r.kernels, lambda r: pd.concat(r.samples(r.runs["run"][0]))):

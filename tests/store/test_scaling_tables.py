@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mpiperf import InputError
-from mpiperf.analysis.observed.from_tables import read_tables
+from mpiperf.cli.sources import read_tables
 from mpiperf.store.spreadsheet import is_table
 from mpiperf.store.tables.columns import ColumnChoice
 

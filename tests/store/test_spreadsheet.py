@@ -2,7 +2,7 @@ import pytest
 
 from mpiperf import InputError
 from mpiperf.analysis.kernel_coupling import model as coupling
-from mpiperf.analysis.observed.from_tables import read_tables
+from mpiperf.cli.sources import read_tables
 from mpiperf.store.tables.columns import ColumnChoice
 
 ROWS = [

@@ -12,6 +12,7 @@ from mpiperf import InputError, load
 from mpiperf.core.errors import RunError
 from mpiperf.launch.site import read_site
 from mpiperf.study.execute import batch, walltime
+from mpiperf.study.execute.launch import Machine
 from mpiperf.study.plan.spec import check_spec
 
 AWKWARD = """a b 'c' "d" $(touch pwned) `touch pwned`\n#SBATCH; touch pwned"""
@@ -127,7 +128,7 @@ def test_a_site_replaces_the_template(tmp_path):
 
 def test_a_block_is_begun_only_if_it_should_end_in_time(monkeypatch):
     monkeypatch.setenv("MPIPERF_DEADLINE", str(int(time.time()) + 3600))
-    limit = walltime.WallTime()
+    limit = walltime.WallTime(Machine())
     limit.check(5000)  # a job's first block is always tried
     limit.check(2000)
     with pytest.raises(walltime.OutOfTime):

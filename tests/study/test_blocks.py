@@ -1,52 +1,25 @@
-"""The driver's decisions, played out on planted runs."""
+"""The real driver and its strategies, on planted launches."""
 
-from dataclasses import replace
+import shutil
 
-import numpy as np
 import pytest
-from synthetic import forge
+from played import RANK_BYTES, PlantedMachine, play
 
 import mpiperf
 from mpiperf import analysis
-from mpiperf.stats.intervals import PILOT_BLOCKS
-from mpiperf.store.read import read_run
-from mpiperf.store.results import tabulate
-from mpiperf.study.plan.blocks import next_block
-from mpiperf.study.plan.history import History
-from mpiperf.study.plan.pilot import Pilot
-from mpiperf.study.plan.planner import plan
-from mpiperf.study.plan.spec import check_spec
+from mpiperf.core import Method
+from mpiperf.study.plan.blocks import Block
+from mpiperf.study.plan.cases import make_case
 
 
-def play(folder, noise=0.0, memory_bytes=10**12, freed_bytes=0, **keys):
-    """The blocks that a study asks for, and their results. Each rank takes 10**8 bytes."""
-    study = plan(check_spec({"command": ["true"], "profilers": ["timers"]} | keys), folder)
-    rng, runs, blocks = np.random.default_rng(0), [], []
-    history = History(study, study.cases[0], Pilot(50, 0.01), runs, memory_bytes)
-    while block := next_block(replace(history)):
-        for arm in block.arms:
-            path = forge(
-                folder / f"{len(blocks)}-{arm.name}.h5",
-                [np.full((50, 1), 0.01 * (1 + noise * rng.normal()))],
-                ["work"],
-                turn_steps=5 * (block.method == "turns"),
-                study="played",
-                block=len(blocks),
-                profiler=arm.name,
-                compared=[arm.name for arm in study.arms[1:]],
-                why_launches=block.choices[arm].why_launches if arm in block.choices else "",
-                pilot_blocks=PILOT_BLOCKS * ("precision" in keys),
-            )
-            runs.append(read_run(path))
-        blocks.append((block.method, [arm.name for arm in block.arms]))
-        if len(blocks) == 2:  # as if it were resumed on an emptier node
-            history = replace(history, memory_bytes=memory_bytes + freed_bytes)
-    return blocks, analysis.overhead(tabulate(runs)).set_index("profiler")
+def overhead(folder, machine, **keys):
+    results = play(folder, {"profilers": ["timers"]} | keys, machine=machine)
+    return analysis.overhead(results).set_index("profiler")
 
 
 @pytest.mark.parametrize(("noise", "least", "most"), [(0.001, 8, 8), (0.02, 10, 80)])
 def test_a_pilot_of_eight_blocks_fixes_the_count_for_a_precision(tmp_path, noise, least, most):
-    _, table = play(tmp_path, noise, precision=1)
+    table = overhead(tmp_path, PlantedMachine(noise=noise), precision=1)
 
     row = table.loc["timers"]
     assert least <= row["blocks"] <= most
@@ -54,16 +27,18 @@ def test_a_pilot_of_eight_blocks_fixes_the_count_for_a_precision(tmp_path, noise
 
 
 def test_arms_that_do_not_fit_together_take_turns_in_groups_each_with_a_baseline(tmp_path):
-    tools = ["timers", "cprofile", "timers+cprofile"]
-    blocks, table = play(tmp_path, memory_bytes=4 * 10**8, profilers=tools, blocks=3)
+    tools, machine = ["one", "two", "three"], PlantedMachine(memory=4 * RANK_BYTES)
+    tables = {name: {"tool": "timers"} for name in tools}
+    table = overhead(tmp_path, machine, profilers=tools, profiler=tables, blocks=3)
 
-    groups = [arms for method, arms in blocks if method == "turns"]
-    assert all(len(arms) <= 3 and arms[0] == "baseline" for arms in groups)
+    groups = [arms for _, method, arms in machine.launched if method == "turns"]
+    assert all(len(arms) <= 3 and "baseline" in arms for arms in groups)
     assert set(table["method"]) == {"turns"} and set(table.loc[tools, "blocks"]) == {3}
 
 
 def test_with_room_for_only_one_run_whole_launches_serve(tmp_path):
-    _, table = play(tmp_path, memory_bytes=2 * 10**8, freed_bytes=10**9, blocks=5)
+    overhead(tmp_path, PlantedMachine(memory=2 * RANK_BYTES, most_blocks=2), blocks=5)
+    table = overhead(tmp_path, PlantedMachine(), blocks=5)  # resumed on an emptier node
 
     assert table.loc["timers", "blocks"] == 5
     assert "do not fit in memory" in table.loc["timers", "reason"]
@@ -71,9 +46,51 @@ def test_with_room_for_only_one_run_whole_launches_serve(tmp_path):
 
 def test_the_noise_floor_is_measured_when_no_tool_takes_turns(tmp_path):
     tool = {"sampler": {"background": True}}
-    _, table = play(tmp_path, 0.01, profilers=["sampler"], profiler=tool, blocks=3)
+    table = overhead(
+        tmp_path, PlantedMachine(noise=0.01), profilers=["sampler"], profiler=tool, blocks=3
+    )
 
     assert table.loc["baseline-2", ["status", "method", "blocks"]].tolist() == ["ok", "launches", 3]
+
+
+def test_a_budget_is_kept_by_the_machines_clock_across_a_resume(tmp_path):
+    first = PlantedMachine(most_blocks=4)
+    play(tmp_path, {"budget": 20}, machine=first)
+    results = play(tmp_path, {"budget": 20}, machine=(second := PlantedMachine()))
+
+    assert len(results.runs) == 18  # each takes 1.1 s
+    assert 18.9 < first.clock_s + second.clock_s <= 20
+
+
+def test_no_case_is_more_than_a_block_ahead_of_another(tmp_path):
+    keys = {"command": ["echo", "{n}"], "params": {"n": [1, 2, 3]}, "blocks": 4}
+    order = []
+    play(tmp_path, keys, lambda run: order.append(run.case.params["n"]) or {})
+
+    rounds = [order[first : first + 3] for first in range(0, 12, 3)]
+    assert [sorted(one) for one in rounds] == [[1, 2, 3]] * 4 and len(set(map(tuple, rounds))) > 1
+
+
+class Doubling:
+    """Proposes twice the largest case so far, up to 8."""
+
+    def next(self, so_far):
+        study, first = so_far.study, so_far.study.cases[0]
+        for n in (1, 2, 4, 8):
+            case = make_case(study.spec, study.home, study.arms[0], None, {"n": n}, first.layout)
+            if not so_far.history(first if n == 1 else case).runs:
+                return Block(case, Method.LAUNCHES, tuple(study.arms))
+        return None
+
+
+def test_a_strategy_may_propose_cases_and_they_are_known_again_by_their_content(tmp_path):
+    keys = {"command": ["echo", "{n}"], "params": {"n": 1}}
+    results = play(tmp_path, keys, strategy=Doubling())
+    assert results.runs[["case", "n"]].to_numpy().tolist() == [[0, 1], [1, 2], [2, 4], [3, 8]]
+
+    shutil.rmtree(tmp_path / "out/case-002")
+    again = play(tmp_path, keys, strategy=Doubling(), machine=(machine := PlantedMachine()))
+    assert len(machine.launched) == 1 and list(again.runs["n"]) == [1, 2, 4, 8]
 
 
 def test_a_budget_ends_a_real_study_and_a_gate_fails_it(cli):

@@ -63,8 +63,8 @@ def in_turns(cli, arms, **keys):
     keys = {"command": ["program.py"], "oversubscribe": True, "profilers": ["timers"]} | keys
     study, block = plan(check_spec(keys | {"method": "turns"}), cli.folder), cli.folder / "block"
     turns = Turns(uuid.uuid4().hex, 0, arms, 1, 3, False)
-    places = [(study.arms[index], block, block, replace(turns, arm=index)) for index in range(arms)]
-    return launch([Trial.in_block(study, study.cases[0], *place) for place in places])
+    trials = [Trial.in_block(study, study.cases[0], arm, block, block) for arm in study.arms[:arms]]
+    return launch([replace(one, turns=replace(turns, arm=n)) for n, one in enumerate(trials)])
 
 
 def test_a_small_programs_memory_is_its_own(cli):
@@ -286,7 +286,7 @@ def test_a_run_is_kept_though_another_job_removes_a_file_that_appeared_during_it
     cli.write("program.py", "open('kept', 'w').write('abc'); open('draft', 'w').write('de')")
     study = plan(check_spec({"command": ["program.py"], "oversubscribe": True}), cli.folder)
     block = cli.folder / "block"
-    (outcome,) = launch([Trial.in_block(study, study.cases[0], study.arms[0], block, block, None)])
+    (outcome,) = launch([Trial.in_block(study, study.cases[0], study.arms[0], block, block)])
     whole = judge(outcome).output_bytes
     next(file for file in outcome.files if file.name == "draft").unlink()
 

@@ -11,7 +11,7 @@ import pytest
 import mpiperf
 from mpiperf.core.errors import RunError
 from mpiperf.study.execute import provenance
-from mpiperf.study.execute.driver import drive
+from mpiperf.study.execute.in_folder import run_study
 from mpiperf.study.plan.planner import plan
 from mpiperf.study.plan.spec import check_spec
 
@@ -129,12 +129,12 @@ def test_blocks_of_another_build_or_processor_are_never_mixed_in(tmp_path, monke
             deck.write_text("n = 16")
 
     with pytest.raises(RunError, match="deck changed while the study ran"):
-        drive(plan(spec, tmp_path), tmp_path / "out", edit)
+        run_study(plan(spec, tmp_path), tmp_path / "out", edit)
     deck.write_text("n = 8")
     elsewhere = replace(provenance.machine(), cpu="Other")
     monkeypatch.setattr(provenance, "machine", lambda: elsewhere)
     with pytest.raises(mpiperf.InputError, match="another processor"):
-        drive(plan(spec, tmp_path), tmp_path / "out", print)
+        run_study(plan(spec, tmp_path), tmp_path / "out", print)
     assert len(mpiperf.load(tmp_path / "out").runs) == 1
 
 

@@ -9,7 +9,7 @@ from compilers import PROGRAMS, build_c, build_fortran
 from harness import Cli, mpi_environments, need
 
 import mpiperf
-from mpiperf.store.read import stored_tables
+from mpiperf.store.read import read_run
 
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 
@@ -82,7 +82,7 @@ def test_a_program_with_no_seams_is_switched_where_all_ranks_pass_alike(each_mpi
         counts = [np.loadtxt(f"{path[:-3]}/planted-{rank}.txt") for rank in (0, 1)]
         calls, _, begun, ended, strangers = np.transpose(counts)
         assert 16 <= calls[0] == calls[1] <= 26 and all(begun == ended) and not any(strangers)
-        slots = stored_tables(Path(path), "switch")[0]
+        slots = read_run(Path(path)).tables["switch"]
         assert np.median(slots["time_s"] / slots["steps"]) >= 0.029
 
 

@@ -3,11 +3,13 @@
 import shutil
 import signal
 from collections import Counter
-from itertools import count, product
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
-from synthetic import forge, made_by
+from played import play
+from synthetic import DATA, forge, made_by
 
 import mpiperf
 from mpiperf import analysis
@@ -15,25 +17,16 @@ from mpiperf.core import Provenance
 from mpiperf.report import topics
 from mpiperf.report.gate import failures
 from mpiperf.report.sections import cases as section
-from mpiperf.study.execute import driver
-from mpiperf.study.execute.walltime import OutOfTime, WallTime
+from mpiperf.store.read import read_run
+from mpiperf.study.execute import in_folder
 from mpiperf.study.plan.planner import plan
 from mpiperf.study.plan.spec import check_spec
 
 
-@pytest.mark.thorough
-def test_jobs_that_each_end_early_keep_the_cases_level(tmp_path, monkeypatch):
-    checks = count(1)
-
-    def after_three_blocks(self, expected_s):
-        if next(checks) % 4 == 0:
-            raise OutOfTime
-
-    monkeypatch.setattr(WallTime, "check", after_three_blocks)
+def test_jobs_that_each_end_early_keep_the_cases_level(tmp_path):
     keys = {"command": ["echo", "{k}"], "params": {"k": [*range(5)]}, "blocks": 4, "seed": 1}
     for job in range(4):
-        driver.drive(plan(check_spec(keys), tmp_path), tmp_path / "out", print)
-        results = mpiperf.load(tmp_path / "out")
+        results = play(tmp_path, keys, wall_time_s=4.5)  # room for three launches of 1.1 s
         blocks = Counter(results.runs["k"])
         counts = [blocks[k] for k in range(5)]
 
@@ -95,16 +88,16 @@ def test_a_budget_too_short_for_two_blocks_gives_the_time_needed(tmp_path):
 
 @pytest.mark.thorough
 def test_a_block_that_is_being_saved_at_a_signal_is_kept(tmp_path, monkeypatch):
-    def signalled(*words, save=driver.save):
+    def signalled(*words, save=in_folder.save):
         signal.raise_signal(signal.SIGTERM)
         save(*words)
 
-    monkeypatch.setattr(driver, "save", signalled)
+    monkeypatch.setattr(in_folder, "save", signalled)
     study = plan(check_spec({"command": ["true"], "probe": False}), tmp_path)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            driver.drive(study, tmp_path / "out", print)
+            in_folder.run_study(study, tmp_path / "out", print)
     finally:
         signal.signal(signal.SIGTERM, before)
 
@@ -123,7 +116,8 @@ def test_a_pilot_whose_file_is_cut_flies_again(cli):
 
 
 def test_a_variable_that_an_earlier_release_did_not_record_is_not_taken_for_unset():
-    old = Provenance(environment={"UCX_TLS": "sm", "SLURM_JOB_ID": "1"})
+    in_format_1 = read_run(DATA / "run.h5").provenance
+    old = replace(in_format_1, environment={"UCX_TLS": "sm", "SLURM_JOB_ID": "1"})
     variables = {
         "UCX_RNDV_THRESH": "1",
         "OMPI_MCA_btl": "tcp",

@@ -10,9 +10,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ...core import Params, Scaling
+from ...core import Metric, Params, Scaling
 from ...core.chains import Chain, windows
-from ...store.tables.columns import Measure
 
 _COUNT = re.compile(
     r"(n|num|number_of|total)?[-_]?((time|md)[-_]?)?(steps|iterations|iters|cycles|epochs)"
@@ -107,7 +106,7 @@ class Observed:
     overflowed: frozenset[Chain] = frozenset()
     traffic: Traffic | None = None
     counted: Counted = Counted.BOTH
-    measure: Measure | None = None
+    measure: Metric | None = None
     tabled: bool = False
     scaling: Scaling | None = None  # where its source states it
     warnings: Sequence[str] = ()

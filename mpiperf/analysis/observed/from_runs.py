@@ -1,10 +1,9 @@
-"""From run files to the cases that the predictive models take."""
+"""From runs to the cases that the predictive models take."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -12,31 +11,15 @@ from ...core import STEP, Binding, CaseRuns, InputError, Metric, Run, Scaling, b
 from ...core.chains import Chain, window
 from ...profilers.pmpi.read.tables import OTHER_PHASES
 from ...stats.drift import steady_times
-from ...store.read import stored_tables
-from ...store.results import Results, kernels_of, load, profile_of, stored_table
-from ...store.spreadsheet import is_table
-from ...store.tables.columns import ColumnChoice, Measure
+from ...store.frames import kernels_of, profile_of, stored_table
+from ...store.results import Results
 from ..kernels import outermost
 from ..probed import Probes
 from .case import LIGHT, Observed, Sample, Traffic, Work, merged
-from .from_tables import read_tables
 
 # Calls that move no message, or whose message another call has counted.
 _NO_MESSAGE = r"MPI_(Comm_|Type_|Wait|Test|Iprobe|Probe|Mprobe|Get_|Irecv|Recv|Mrecv|Win_sync)"
 _LIFETIME = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
-
-
-def read_cases(paths: Sequence[Path], choice: ColumnChoice) -> tuple[list[Observed], list[str]]:
-    """The cases of any mix of run files, study folders and tables; and notes on reading them."""
-    tables = [path for path in paths if is_table(path, bool(choice.columns))]
-    if choice.columns and not tables:
-        raise InputError("--column names the columns of a table, and no PATH is one.")
-    cases, notes = read_tables(tables, choice)
-    if not (runs := [path for path in paths if path not in tables]):
-        return cases, notes
-    results = load(*runs)
-    skipped = [f"Skipped {file}: {reason}." for file, reason in results.skipped]
-    return merged([*observe(results, choice.metric), *cases]), [*skipped, *notes]
 
 
 def observe(results: Results, metric: str = "") -> list[Observed]:
@@ -61,7 +44,7 @@ def _by_metric(runs: CaseRuns, metric: Metric) -> Observed:
     return replace(
         _case(runs),
         samples=[Sample(wall_s=metric.as_cost(value)) for value in values],
-        measure=Measure(metric.name, metric.unit, metric.better),
+        measure=Metric(metric.name, unit=metric.unit, better=metric.better),
         steps=0,  # a printed figure may depend on them in any way
     )
 
@@ -70,18 +53,20 @@ def _traffic(runs: CaseRuns) -> Traffic | None:
     """From the last whole launch whose profiler counted both calls and bytes."""
     for run in reversed(runs.runs):
         rows = run.profile
-        if run.is_rival or run.method != runs.timed[0].method or not rows:
+        if run.arm.is_later_variant or run.method != runs.timed[0].method or not rows:
             continue
         sent = (rows["kind"] == "mpi") & (rows["bytes"] >= 0) & (rows["calls"] > 0)
         sent &= ~np.isin(rows["name"], _LIFETIME)
         if sent.any():
             stepped = STEP.or_wall([run]) is STEP
-            units = run.case.layout.ranks * (run.steps if stepped else 1)
+            units = run.case.layout.ranks * (run.times.steps if stepped else 1)
             calls, size, time_s = (
                 rows[n][sent].sum() / units for n in ("calls", "bytes", "time_s")
             )
             return Traffic(
-                calls, size, min(1.0, time_s / (run.mean_step_s if stepped else run.wall_s))
+                calls,
+                size,
+                min(1.0, time_s / (run.times.mean_step_s if stepped else run.times.wall_s)),
             )
     return None
 
@@ -106,7 +91,7 @@ def _case(runs: CaseRuns) -> Observed:
             "copies": asked.scaling == Scaling.COPIES,
         },
         points=asked.points,
-        steps=first.steps if STEP.or_wall(runs.timed) is STEP else 0,
+        steps=first.times.steps if STEP.or_wall(runs.timed) is STEP else 0,
         held_out=bool(asked.coupling and asked.coupling.held_out),
         caches=first.provenance.caches,
         # A sweep says whether its problem grows. Lone runs that are read together do not.
@@ -128,32 +113,31 @@ def _phase_shares(runs: CaseRuns) -> dict[str, float]:
     if kernels.empty:
         return {}
     outer = kernels[outermost(kernels) & (kernels["kernel"] != OTHER_PHASES)]
-    rank_s = {run.id: run.wall_s * run.case.layout.ranks for run in runs.with_kernels}
+    rank_s = {run.id: run.times.wall_s * run.case.layout.ranks for run in runs.with_kernels}
     share = outer["total_s"] / outer["run"].map(rank_s)
     return share.groupby(outer["kernel"]).median().dropna().to_dict()
 
 
 def _sample(run: Run, clock: Metric) -> Sample:
     if clock is not STEP:
-        return Sample(wall_s=run.wall_s)
-    if run.steps < 2:
-        return Sample(step_s=run.step_s, wall_s=run.wall_s)
-    outside_s = run.wall_s - run.steps * run.mean_step_s
+        return Sample(wall_s=run.times.wall_s)
+    if run.times.steps < 2:
+        return Sample(step_s=run.times.step_s, wall_s=run.times.wall_s)
+    outside_s = run.times.wall_s - run.times.steps * run.times.mean_step_s
     return Sample(
-        step_s=run.mean_step_s,
-        own_step_s=run.mean_step_s,
-        steps=run.steps,
-        growth=run.step_growth,
+        step_s=run.times.mean_step_s,
+        own_step_s=run.times.mean_step_s,
+        steps=run.times.steps,
+        growth=run.times.step_growth,
         outside_s=outside_s if outside_s > 0 else math.nan,
-        wall_s=run.wall_s,
+        wall_s=run.times.wall_s,
     )
 
 
 def _with_loops(case: Observed, runs: Sequence[Run]) -> Observed:
     samples, overflowed = [], set[Chain]()
     for sample, run in zip(case.samples, runs, strict=True):
-        names = ("coupling_kernels", "coupling_loops", "coupling_times")
-        kernels, loops, times = stored_tables(Path(run.path), *names)
+        kernels, loops, times = (run.tables[f"coupling_{n}"] for n in ("kernels", "loops", "times"))
         order = tuple(kernels["kernel"])
         chains = [
             window(order, *place) for place in zip(loops["first"], loops["length"], strict=True)
@@ -189,7 +173,9 @@ def _with_work(case: Observed, runs: CaseRuns) -> Observed:
         return region
 
     outer = kernels[outermost(kernels)]
-    share = outer["mean_step_s"] / outer["run"].map({run.id: run.mean_step_s for run in runs.runs})
+    share = outer["mean_step_s"] / outer["run"].map(
+        {run.id: run.times.mean_step_s for run in runs.runs}
+    )
     shares = share.groupby(outer["kernel"]).median().to_dict()
     if shares and (total := sum(shares.values())) > 1:
         shares = {name: value / total for name, value in shares.items()}

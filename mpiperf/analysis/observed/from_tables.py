@@ -4,41 +4,17 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ...core import InputError, Scaling, unknown
 from ...core.chains import Chain, refuse_circular, windows
-from ...store.spreadsheet import files, read_rows
-from ...store.tables.columns import ColumnChoice, Line
-from .case import Counted, Observed, Sample, merged
+from ...store.tables.columns import Line
+from .case import Counted, Observed, Sample
 
 MAX_KERNELS = 500
 _JOINS = r"\s*(?:\+|->|→|>|,)\s*"
 _PER_ROW = ("run", "position", "passes", "held_out")
 _NO, _YES = ("", "0", "no", "n", "false", "f", "-"), ("1", "yes", "y", "true", "t", "x")
-
-
-def read_tables(paths: Sequence[Path], choice: ColumnChoice) -> tuple[list[Observed], list[str]]:
-    """The cases, and notes on how they were read. They are of one program, unless a column says."""
-    tables = {file.resolve(): file for path in paths for file in files(path)}.values()
-    cases, notes, refusals = [], [], []
-    for path in tables:
-        try:
-            rows, own = read_rows(path, choice)
-            cases += from_rows(rows)
-            notes += own
-        except InputError as error:
-            refusals.append(f"{path}: {error}")
-            # A folder of ReFrame's holds the logs of many tests, and not all of them have a time.
-            if path in {given.resolve() for given in paths} or path in paths:
-                raise InputError(refusals[-1]) from None
-    if refusals and not cases:
-        raise InputError(refusals[0])
-    notes += [f"Skipped {refusal}" for refusal in refusals]
-    if len({(case.measure, case.counted == Counted.NODES) for case in cases}) > 1:
-        raise InputError("the tables do not count or measure the same thing: give them one by one.")
-    return merged(cases), list(dict.fromkeys(notes))
 
 
 def from_rows(rows: Sequence[Line]) -> list[Observed]:

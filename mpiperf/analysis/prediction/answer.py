@@ -9,6 +9,7 @@ import numpy as np
 from ...core import Better, Row
 from ...stats.intervals import Interval
 from ..observed.case import Observed
+from .caveats import Caveat
 
 USEFUL_WIDTH = 10.0  # of a band, from end to end
 
@@ -69,7 +70,7 @@ class Prediction:
     spread: float = math.nan
     measured_s: float = math.nan
     extrapolating: bool = False
-    warnings: Sequence[str] = ()
+    caveats: Sequence[Caveat] = ()
     trend_share: float = 0.0
 
     @property
@@ -112,7 +113,6 @@ class Prediction:
             "measured_s": math.nan if case.measure else self.measured_s,
             "extrapolating": self.extrapolating,
             "useful": not self.band.high / self.band.low > USEFUL_WIDTH,
-            "warnings": list(self.warnings),
             "curves": best.laws,
             "trend_share": self.trend_share,
             "models": [

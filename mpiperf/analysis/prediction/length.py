@@ -13,6 +13,7 @@ from ...stats.growth import mean_step_factor
 from ...stats.intervals import Interval
 from ...stats.lengths import Extent, at_count
 from ..observed.case import Observed, Sample, size_of
+from .caveats import Caveat, Concern
 from .question import Question
 
 
@@ -21,7 +22,7 @@ class Lengthened(NamedTuple):
 
     question: Question
     margins: Margins = Margins(0.0, 0.0)
-    warnings: Sequence[str] = ()
+    caveats: Sequence[Caveat] = ()
 
 
 def to_asked_length(question: Question) -> Lengthened:
@@ -57,14 +58,8 @@ def _by_growth(question: Question) -> Lengthened:
     if not factors:
         return Lengthened(question)
     change = max(growths, key=abs)
-    warning = (
-        f"The steps are growing: over a measured run, by {change:.0%} of the mean step. That is "
-        "taken to go on."
-        if change > 0
-        else f"The steps are shrinking: over a measured run, by {-change:.0%} of the mean step. "
-        "That is taken to stop."
-    )
-    return Lengthened(replace(question, alike=cases), _widest(factors), [warning])
+    caveat = Caveat(Concern.STEPS_GROW if change > 0 else Concern.STEPS_SHRINK, (abs(change),))
+    return Lengthened(replace(question, alike=cases), _widest(factors), [caveat])
 
 
 def _by_count(question: Question) -> Lengthened:
@@ -91,12 +86,9 @@ def _by_count(question: Question) -> Lengthened:
     if not bands:
         return Lengthened(question)
     longest = max(size_of(case.params[name]) for case in question.alike)
-    warning = (
-        f"This is an extrapolation: {name} = {wanted:,.10g} is {wanted / longest:,.4g} times the "
-        "largest in training. Later steps are taken to go on as the measured ones did."
-    )
-    warnings = [warning] if wanted > longest else []
-    return Lengthened(replace(question, alike=cases), _widest(bands), warnings)
+    caveat = Caveat(Concern.MORE_STEPS, (name, wanted, wanted / longest))
+    caveats = [caveat] if wanted > longest else []
+    return Lengthened(replace(question, alike=cases), _widest(bands), caveats)
 
 
 def _refitted(sweep: Sequence[Observed], name: str, asked: Observed) -> tuple[Observed, Interval]:

@@ -14,10 +14,10 @@ from ...core import InputError
 from ...stats import curves
 from ...stats.forecast import Forecast, Margins, beyond
 from ...stats.intervals import Interval, student
-from ...system.text import many
 from ..kernel_coupling import model as coupling
 from ..observed.case import Counted, Observed, spread
 from .answer import USEFUL_WIDTH, Answer, Prediction, log_rms
+from .caveats import Caveat, Concern
 from .length import Lengthened, to_asked_length
 from .parts import Model, models
 from .question import MIN_VALUES, Question, neighbours, same
@@ -35,9 +35,8 @@ def predict(question: Question, tested: bool = True) -> Prediction:
     lengthened = to_asked_length(question)
     question = lengthened.question
     found = _widened(_time(question, name, tested), lengthened)
-    doubts = dict.fromkeys(text for case in found.cases for text in case.warnings)
-    warnings = [*doubts, *question.warnings, *lengthened.warnings, *found.warnings]
-    found = replace(found, warnings=[*warnings, *_missed(found), *_too_wide(found)])
+    caveats = [*question.caveats, *lengthened.caveats, *found.caveats]
+    found = replace(found, caveats=[*caveats, *_missed(found), *_too_wide(found)])
     if not stepped:
         return replace(found, step=None, wall=found.step)
     return replace(found, wall=_wall(question, found))
@@ -50,32 +49,27 @@ def _widened(found: Prediction, lengthened: Lengthened) -> Prediction:
         return found
     own = np.nan_to_num(np.abs(np.log(np.array(found.step[1:]) / found.step.estimate)))
     band = _band(found.step.estimate, Margins(*np.hypot(own, lengthened.margins)))
-    found = replace(
-        found, step=band, extrapolating=found.extrapolating or bool(lengthened.warnings)
-    )
+    found = replace(found, step=band, extrapolating=found.extrapolating or bool(lengthened.caveats))
     if found.answers[0].model != "measured":
         return found
     answer = replace(found.answers[0], model="steps")
-    return replace(found, answers=[answer], measured_s=math.nan, warnings=())
+    return replace(found, answers=[answer], measured_s=math.nan, caveats=())
 
 
-def _too_wide(found: Prediction) -> list[str]:
+def _too_wide(found: Prediction) -> list[Caveat]:
     assert found.step
     if (width := found.step.high / found.step.low) > USEFUL_WIDTH:
-        return [f"The band spans a factor of {width:,.0f}, too wide to plan by: measure nearer."]
+        return [Caveat(Concern.TOO_WIDE, (width,))]
     return []
 
 
-def _missed(found: Prediction) -> list[str]:
+def _missed(found: Prediction) -> list[Caveat]:
     """Held-out cases may not change a prediction, but they can speak against it."""
     assert found.step
     time_s, low_s, high_s = found.step
     tests = found.answers[0].tests
     if outside := sum(not low_s <= time_s / (1 + error) <= high_s for error in tests):
-        return [
-            f"{outside} of {many(len(tests), 'held-out case')} missed by more than this band "
-            "allows. The band comes from the training cases alone: trust the larger error."
-        ]
+        return [Caveat(Concern.HELD_OUT_MISSED, (outside, len(tests)))]
     return []
 
 
@@ -114,7 +108,7 @@ def _measured(
         [case],
         deviation,
         case.mean(name),
-        warnings=() if degrees else ["The case ran only once, so there is no band."],
+        caveats=() if degrees else [Caveat(Concern.RAN_ONCE)],
     )
 
 
@@ -155,9 +149,9 @@ def _from_lone_kernels(question: Question, case: Observed) -> Prediction | None:
         half = _half_width(answers[0], cases, "step_s")
     answers = [answers[0], *(replace(answer, weight=0.0) for answer in answers[1:])]
     reach = beyond(question.places(cases), question.place(case))
-    warnings = _extrapolation(question, cases, reach)
+    caveats = _extrapolation(question, cases, reach)
     if case.overflowed:
-        warnings.append("Some kernels overflowed when looped alone, so their times are suspect.")
+        caveats.append(Caveat(Concern.OVERFLOWED))
     return Prediction(
         question.case,
         _band(answers[0].time_s, Margins(half, half)),
@@ -166,7 +160,7 @@ def _from_lone_kernels(question: Question, case: Observed) -> Prediction | None:
         cases,
         spread(cases),
         extrapolating=bool(reach.any()),
-        warnings=warnings,
+        caveats=caveats,
     )
 
 
@@ -190,8 +184,8 @@ def _from_curves(
         laws = {part: str(forecast.curve) for part, forecast in parts.items()}
         if 0 < (own_s := time_s(asked)) < math.inf:
             answers.append(Answer(label, own_s, errors, laws, tests))
-            rivalled = reach.any() and len(applicable) > 1
-            outward = _outward(question, cases, name, model, reach) if rivalled else []
+            competes = reach.any() and len(applicable) > 1
+            outward = _outward(question, cases, name, model, reach) if competes else []
             misses.append(log_rms(outward or errors or [0.0]) + _EXACT)
     if not answers:
         raise InputError("the curves give no time at this case: measure cases nearer to it.")
@@ -219,9 +213,9 @@ def _from_curves(
         # Small cases may be all overhead, which hides work in proportion to the points.
         linear_s = whole(question.place(replace(asked, points=most))) * asked.points / most
         band = band._replace(high=max(band.high, linear_s))
-    warnings = _extrapolation(question, cases, reach)
+    caveats = _extrapolation(question, cases, reach)
     if len(cases) == MIN_VALUES:
-        warnings.append(f"The curve rests on only {MIN_VALUES} cases: more would make it surer.")
+        caveats.append(Caveat(Concern.FEW_CASES, (MIN_VALUES,)))
     return Prediction(
         asked,
         band,
@@ -230,7 +224,7 @@ def _from_curves(
         cases,
         spread(cases, name),
         extrapolating=bool(reach.any()),
-        warnings=warnings,
+        caveats=caveats,
         trend_share=1 - whole.curve_share(point),
     )
 
@@ -246,7 +240,7 @@ def _noise(cases: Sequence[Observed], name: str) -> float:
 def _left_out(
     question: Question, cases: Sequence[Observed], name: str, model: Model
 ) -> list[float]:
-    """The terms are chosen anew without each case; else the choice would have seen it."""
+    """The terms are chosen again without each case; else the choice would have seen it."""
     ordered = [cases[n] for n in np.lexsort(question.places(cases).T)]
     picks = np.linspace(0, len(cases) - 1, min(len(cases), _MAX_FOLDS)).round().astype(int)
     return [
@@ -286,32 +280,25 @@ def _held_out_among(question: Question, cases: Sequence[Observed], name: str) ->
     ]
 
 
-def _extrapolation(question: Question, cases: Sequence[Observed], reach: np.ndarray) -> list[str]:
-    asked, warnings = question.case, []
+def _extrapolation(
+    question: Question, cases: Sequence[Observed], reach: np.ndarray
+) -> list[Caveat]:
+    asked, caveats = question.case, []
     for axis, at, far in zip(question.axes, question.place(asked), reach, strict=True):
         if far:
             axis = "nodes" if axis == curves.RANKS and asked.counted == Counted.NODES else axis
-            side = "the largest" if far > 0 else "less than the smallest"
-            warnings.append(
-                f"This is an extrapolation: {axis} = {at:,.10g} is {math.exp(abs(far)):.3g} times "
-                f"{side} in training. The band cannot see a change that begins out there."
-            )
+            concern = Concern.ABOVE_TRAINING if far > 0 else Concern.BELOW_TRAINING
+            caveats.append(Caveat(concern, (axis, at, math.exp(abs(far)))))
     if asked.nodes > 1 and all(case.nodes == 1 for case in cases):
-        warnings.append(
-            f"Every case ran on one node, at most {many(asked.ranks_per_node, 'rank')}. Nothing "
-            "here has seen a network, or more ranks sharing a node's memory."
-        )
+        caveats.append(Caveat(Concern.ONE_NODE, (asked.ranks_per_node,)))
     largest = max(cases, key=lambda case: case.points / case.nodes)
     if curves.POINTS in question.axes and largest.caches and largest.order in largest.touched_bytes:
         level, cache = max(largest.caches.items())
         before = largest.touched_bytes[largest.order] * largest.ranks_per_node
         after = before * (asked.points / asked.nodes) / (largest.points / largest.nodes)
         if before <= cache < after:
-            warnings.append(
-                f"A node's data, about {after / 1e6:,.0f} MB, will outgrow the {level} cache "
-                f"({cache / 1e6:,.0f} MB), in which every measured case fitted: expect longer."
-            )
-    return warnings
+            caveats.append(Caveat(Concern.OUTGROWS_CACHE, (after / 1e6, level, cache / 1e6)))
+    return caveats
 
 
 def _wall(question: Question, step: Prediction) -> Interval | None:

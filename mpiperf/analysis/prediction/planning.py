@@ -12,8 +12,8 @@ from ...core import InputError, Params, Row, Scaling
 from ...stats.curves import POINTS, RANKS
 from ...stats.forecast import beyond
 from ...stats.intervals import UNKNOWN, Interval
+from ..grouping import scaling_of
 from ..observed.case import Counted, Observed, Sample
-from ..series import scaling_of
 from .answer import Prediction
 from .model import predict
 from .question import Question, pose

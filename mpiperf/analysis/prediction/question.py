@@ -17,6 +17,7 @@ from ...stats.curves import POINTS, RANKS, Exponents
 from ...stats.forecast import beyond, directions
 from ...system.text import many
 from ..observed.case import LIGHT, Counted, Observed, count_parameter, size_of
+from .caveats import Caveat, Concern
 
 MIN_VALUES = 3  # on an axis: two to draw a curve through, and one to test it
 MAX_AXES = 3
@@ -35,7 +36,7 @@ class Question:
     case: Observed
     axes: tuple[str, ...]
     alike: Sequence[Observed]
-    warnings: Sequence[str] = ()
+    caveats: Sequence[Caveat] = ()
     exponents: Exponents = field(default_factory=dict)
     count: str = ""  # the axis that is a count of steps, in a program that has no step times
 
@@ -94,7 +95,7 @@ def ask(
     given = _known_names(cases, settings, strict=not plan)
     own = {name for case in cases for name in case.params}
     ranks, per_node = _layout(cases, given, ranks, "nodes" in own)
-    warnings = []
+    caveats = []
 
     # A program's own parameter may share a name with a part of the setting, such as threads.
     setting = {
@@ -113,9 +114,7 @@ def ask(
     for name in sorted(free, key=lambda name: len({str(c.params.get(name)) for c in cases})):
         if name not in given and name != count:
             if not plan and _follows(name, cases, given):
-                warnings.append(
-                    f"{name} changed from case to case, and is taken to follow the rest."
-                )
+                caveats.append(Caveat(Concern.FOLLOWS_THE_REST, (name,)))
                 continue
             given[name] = _only(
                 name,
@@ -138,9 +137,7 @@ def ask(
         wanted, values = case.params.get(name), [other.params.get(name) for other in cases]
         if plan and _are_sizes([wanted]) and _sets_points(plan, stated, ranks, name, values):
             if len(set(values)) == 1 and wanted not in values:
-                warnings.append(
-                    f"No case varied {name}: it is taken to cost only by the points that it adds."
-                )
+                caveats.append(Caveat(Concern.NEVER_VARIED, (name,)))
             continue
         # An app says what its size is, so for it text such as a 2x4 layout is a choice.
         if _are_sizes([wanted, *values]) and not (plan and isinstance(wanted, str)):
@@ -148,7 +145,7 @@ def ask(
         else:
             cases = _matching(cases, name, wanted)
     count = "" if stepped else count_parameter(case.params)
-    return Question(case, tuple(axes), cases, warnings, count=count if count in axes else "")
+    return Question(case, tuple(axes), cases, caveats, count=count if count in axes else "")
 
 
 def _layout(
@@ -237,7 +234,7 @@ def _setting(name: str, wanted: Any, cases: Sequence[Observed]) -> Any:
 def _never_measured(name: str, wanted: Any, values: Sequence[Any]) -> str:
     return (
         f"cannot predict {name} = {wanted}: only {_listing(values)} was measured, and no curve "
-        "leads from one to the other. Measure some cases with it."
+        "leads from one to the other. Metric some cases with it."
     )
 
 
@@ -376,14 +373,14 @@ def _too_few(question: Question, cases: Sequence[Observed]) -> str:
     family = max(_placed_alike(asked, cases), key=len)
     if not cases:
         return (
-            "too few cases to predict from: no training case has a measured time. Measure at "
+            "too few cases to predict from: no training case has a measured time. Metric at "
             f"least {MIN_VALUES}. For one case's own coupling, use mpiperf show."
         )
     if not family:
         return (
             "too few cases to predict from: no training case is placed like "
             f"{many(asked.nodes, 'node')} of {many(asked.ranks_per_node, 'rank')}. "
-            f"Measure at least {MIN_VALUES} that are."
+            f"Metric at least {MIN_VALUES} that are."
         )
     places, point = question.places(family), question.place(asked)
     for axis, values, wanted in zip(question.axes, places.T, point, strict=True):
@@ -391,11 +388,11 @@ def _too_few(question: Question, cases: Sequence[Observed]) -> str:
             return (
                 f"too few cases to predict {axis} = {wanted:.10g}: the training cases have "
                 f"{axis} = {', '.join(f'{value:.10g}' for value in sorted(set(values)))}, and a "
-                f"curve with an error needs at least {MIN_VALUES} values. Measure more."
+                f"curve with an error needs at least {MIN_VALUES} values. Metric more."
             )
     moving = [axis for axis, values in zip(question.axes, places.T, strict=True) if np.ptp(values)]
     return (
         f"too few cases to tell apart the effects of {' and '.join(moving) or 'anything'}: "
-        f"{len(family)} were measured. Measure at least {MIN_VALUES} that differ from this case "
+        f"{len(family)} were measured. Metric at least {MIN_VALUES} that differ from this case "
         "in one of them alone."
     )

@@ -15,6 +15,7 @@ from ..observed.case import Observed
 from ..observed.from_runs import observe
 from ..probed import Probes
 from .answer import Answer, Prediction
+from .caveats import Caveat, Concern
 
 _REMEDY = "run a study there with probe = true, at this many ranks on a node"
 
@@ -64,12 +65,7 @@ def transfer(
     if tests:
         least = min(least, factor / (1 + max(tests)))
         most = max(most, factor / (1 + min(tests)))
-    warning = (
-        f"The time is scaled by {factor:.3g} for the other machine, and the band by {least:.3g} to "
-        f"{most:.3g}, the range of its constants' ratios. "
-    )
-    if not tests:
-        warning += "No case ran on both machines, so that step has no held-out error. "
+    concern = Concern.OTHER_MACHINE if tests else Concern.OTHER_MACHINE_UNTESTED
 
     def carried(band: Interval) -> Interval:
         return Interval(band.estimate * factor, band.low * least, band.high * most)
@@ -85,7 +81,7 @@ def transfer(
         ],
         measured_s=math.nan,
         extrapolating=True,
-        warnings=[*found.warnings, warning + "Caches of another size are not modelled."],
+        caveats=[*found.caveats, Caveat(concern, (factor, least, most))],
     )
 
 

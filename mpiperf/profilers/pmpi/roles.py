@@ -30,7 +30,8 @@ _PATTERNS = {
     CallRole.PROBE: r"m?probe",
     CallRole.IDLE_POLL: r"im?probe",
     CallRole.POLL: r"test\w*|win_test",
-    CallRole.COMPLETION: r"wait\w*|win_(fence|complete|wait|(unlock|flush)\w*)|buffer_\w+|\w+_buffer",
+    CallRole.COMPLETION: r"wait\w*|win_(fence|complete|wait|(unlock|flush)\w*)"
+    r"|buffer_\w+|\w+_buffer",
     CallRole.FILE: r"file_(delete|get_\w+|seek|i\w+|(read|write)(_at|_shared)?)",
     CallRole.COLLECTIVE_FILE: r"file_\w+",
     CallRole.START: r"i(?!ntercomm)\w+|start(all)?|r?(put|get|accumulate|get_accumulate)"

@@ -2,12 +2,19 @@
 
 from collections.abc import Sequence
 
-from ...analysis.budget import Advice, Standing, advice, table
+import pandas as pd
+
+from ...analysis.comparison import profiler_comparisons
+from ...analysis.profiler_cost import Advice, Standing, advise, is_provisional, measured
 from ...store.results import Results
 from .. import words
 from ..document import Section
 from ..topics import Topic
 
+_COLUMNS = [
+    *("study", "case", "profiler", "budget_percent", "verdict"),
+    *("percent", "ci_low", "ci_high", "shortest_run_s", "provisional"),
+]
 _HEADINGS = {
     Standing.UNDECIDED: "Too close to tell without more blocks",
     Standing.UNVERIFIED: "Not shown to have attached",
@@ -16,10 +23,31 @@ _HEADINGS = {
 _TERMS = {"overhead budget": "The most extra time that a profiler may cost. A study can set it."}
 
 
+def advice(results: Results) -> list[Advice]:
+    """Cheapest first."""
+    found = measured(results.once(profiler_comparisons))
+    return list(map(advise, sorted(found, key=lambda cost: cost.percent.high)))
+
+
+def table(results: Results) -> pd.DataFrame:
+    rows = [
+        {
+            **one.cost.of.identity(),
+            **vars(one),
+            **one.cost.percent.percent_columns(),
+            "profiler": one.cost.arm.name,
+            "verdict": str(one.standing),
+            "provisional": is_provisional(one.cost),
+        }
+        for one in results.once(advice)
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
 def build(results: Results) -> Section | None:
     if not (found := results.once(advice)):
         return None
-    cases = [case for case in results.cases if case.runs[0].compared]
+    cases = [case for case in results.cases if case.runs[0].settings.compared]
     findings, notes = [], []
     for case, label in zip(cases, words.labels(cases), strict=True):
         if own := [one for one in found if one.cost.of is case]:
@@ -27,7 +55,7 @@ def build(results: Results) -> Section | None:
             findings.append(_finding(own, where))
             notes += _lengths(own, where)
     data = {"advice": table(results).to_dict("records")}
-    provisional = any(one.cost.is_provisional for one in found)
+    provisional = any(is_provisional(one.cost) for one in found)
     warnings = ["The advice is provisional: the study is unfinished."] if provisional else []
     return Section(
         "Which profilers are cheap enough",

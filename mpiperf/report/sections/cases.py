@@ -41,8 +41,10 @@ def build(results: Results) -> Section:
     elif len(times) > 1 and not any(is_benchmark(time.of.first.tables) for time in times):
         findings.append(_range(times))
 
-    uncompared = [run for run in results.all if run.is_valid and not run.compared]
-    raced = {note for run in uncompared if run.variant for note in run.asides}  # the race has them
+    uncompared = [run for run in results.all if run.is_valid and not run.settings.compared]
+    raced = {
+        note for run in uncompared if run.arm.variant for note in run.asides
+    }  # the race has them
     said = dict.fromkeys(note for run in uncompared for note in run.notes)
     warnings = [note for note in said if note not in raced]
     notes = []
@@ -50,7 +52,7 @@ def build(results: Results) -> Section:
         notes.append("Times are geometric means over the runs.")
     if len(times) > 1 and any(map(_is_uneven, times)):
         notes.append(f"The median step is given where it is over {_UNEVEN:.0%} from the mean.")
-    if any(time.of.first.variant for time in times):
+    if any(time.of.first.arm.variant for time in times):
         notes.append("A case's times are those of its first variant.")
     return Section(
         "Measured times", findings, tables, [], notes, data, warnings=warnings, general=True
@@ -66,7 +68,7 @@ def _as_asked(run: Run) -> str:
 
 def _finding(time: CaseTime) -> str:
     case, under = time.of.case, f" under the profiler {_heavy(time)}" if _heavy(time) else ""
-    variant = f" as variant {time.of.timed[0].variant}" if time.of.first.variant else ""
+    variant = f" as variant {time.of.timed[0].arm.variant}" if time.of.first.arm.variant else ""
     text = (
         f"A run of {case.program.name}{variant} with {words.placement(case.layout)} takes "
         f"{words.seconds_between(*time.wall)}{under}."

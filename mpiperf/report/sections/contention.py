@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
-from ...analysis.contention_fit import TOLERANCE_PERCENT, Fit, Modelled, Quality
-from ...analysis.contention_sweeps import Tested, contention, table
-from ...analysis.old_series import Series
+from ...analysis.contention_fit import TOLERANCE_PERCENT, Fit, Misfit, Modelled, Quality
+from ...analysis.contention_sweeps import Contention, Tested, fit_sweeps
+from ...analysis.probed import Probes
+from ...analysis.series import Series
+from ...core import Row
 from ...store.results import Results
 from .. import words
 from ..document import Axes, Figure, Section, Table
 from ..topics import Topic
-from .layout_names import layout_name, series_names
+from .layout_names import layout_key, layout_name, layout_series, row_per_case, series_names
 
 _SHOWN_FITS = 8
 _FEW_BLOCKS = 3
@@ -22,6 +25,12 @@ _NOTE = (
     "T_M, and the others test them. Times are means over the blocks that all layouts have; their "
     "intervals take γ and T_comm as exact."
 )
+_MISFITS = {
+    Misfit.HELD_OUT_ERROR: "it misses a held-out layout by {:.1f}%, and the limit is {:g}%",
+    Misfit.NEGATIVE_MEMORY: "the layout with the least bandwidth computes faster, so T_M is "
+    "negative",
+    Misfit.NEGATIVE_COMPUTE: "the time grows by more than the bandwidth falls, so T_C is negative",
+}
 _TERMS = {
     "contention model": "It supposes that ranks on a node slow each other only by sharing the "
     "memory's bandwidth. If it fits, that is why some layouts are slower.",
@@ -31,6 +40,58 @@ _TERMS = {
     "T_M": "The time spent waiting for memory in the best layout.",
     "T_comm": "The time of the MPI calls, at the prices that short tests measured.",
 }
+
+
+def contention(results: Results) -> list[Contention]:
+    return fit_sweeps(results.once(layout_series), results.once(Probes))
+
+
+def table(results: Results) -> pd.DataFrame:
+    return row_per_case(map(_row, results.once(contention)))
+
+
+def _row(found: Contention) -> Row:
+    model = found.model
+    cases = [
+        {
+            "layout": layout_key(found.series, layout.point),
+            **layout.point.identity,
+            "gamma": layout.modelled.gamma,
+            "held_out": layout.modelled.held_out,
+            "communication_s": layout.communication_s,
+            "measured_s": layout.modelled.measured_s,
+            "predicted_s": layout.modelled.predicted_s,
+            **layout.error_percent.percent_columns("error_percent"),
+        }
+        for layout in found.layouts
+    ]
+    return {
+        "status": str(model.status),
+        "reason": reason(model),
+        "emulated": found.series.emulated,
+        "compute_s": model.compute_s.estimate,
+        "memory_s": model.memory_s.estimate,
+        "blocks": model.blocks,
+        "worst_percent": model.worst_percent,
+        "cases": cases,
+    }
+
+
+def reason(model: Fit) -> str:
+    if model.status == Quality.ILL_CONDITIONED:
+        noisy = "within the scatter of its probes, and " if model.misfits else ""
+        return (
+            f"memory bandwidth per rank differs by {model.largest_gamma - 1:.0%} between these "
+            f"layouts, {noisy}too little to part memory time from the rest"
+        )
+    if model.status == Quality.UNTESTED:
+        return "two layouts fix it, and it takes a third to test it"
+    if model.status == Quality.FITS:
+        return f"it predicts every held-out layout within {model.worst_percent:.1f}%"
+    misfits = (
+        _MISFITS[one].format(model.worst_percent, TOLERANCE_PERCENT) for one in model.misfits
+    )
+    return "; ".join(misfits)
 
 
 def build(results: Results) -> Section | None:
@@ -55,14 +116,14 @@ def build(results: Results) -> Section | None:
             )
             draw = partial(_draw, tested.model.predictions, series.metric.per)
             figures.append(Figure(f"contention-{len(figures)}", caption, draw))
-    notes = [*[_NOTE] * bool(tables), *words.first_of(_SHOWN_FITS, len(found), "Fits")]
-    data = {"contention": [tested.row() for tested in found]}
+    notes = [*([_NOTE] if tables else []), *words.first_of(_SHOWN_FITS, len(found), "Fits")]
+    data = {"contention": list(map(_row, found))}
     return Section("Memory contention", findings, tables, figures, notes, data, terms=_TERMS)
 
 
 def _finding(model: Fit) -> str:
     verb = model.status if model.status in (Quality.FITS, Quality.MISSES) else f"is {model.status}"
-    text = f"the contention model {verb}: {model.reason}."
+    text = f"the contention model {verb}: {reason(model)}."
     reach = max(
         (abs(b) for p in model.predictions if p.held_out for b in p.error_percent), default=0
     )

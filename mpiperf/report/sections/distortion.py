@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from ...analysis.comparison import profiler_comparisons
 from ...analysis.distortion import (
     KernelCost,
     Match,
@@ -16,8 +17,7 @@ from ...analysis.distortion import (
     mpi_shares,
     mpi_table,
 )
-from ...analysis.evidence import NAMES
-from ...analysis.profiler_cost import costs, measured
+from ...analysis.profiler_cost import measured
 from ...core import CaseRuns
 from ...store.results import Results
 from .. import plots, words
@@ -38,10 +38,10 @@ Labels = Mapping[CaseRuns, str]
 
 
 def build(results: Results) -> Section | None:
-    if not results.once(costs):
+    if not results.once(profiler_comparisons):
         return None
     kernels, shares = results.once(kernel_costs), results.once(mpi_shares)
-    cases = [case for case in results.cases if case.runs[0].compared]
+    cases = [case for case in results.cases if case.runs[0].settings.compared]
     labels = dict(zip(cases, words.labels(cases), strict=True))
 
     by_arm = [list(own) for _, own in groupby(kernels, lambda kernel: id(kernel.match))]
@@ -104,7 +104,7 @@ def _match_cells(match: Match, labels: Labels, figures: Mapping[str, str]) -> di
         **figures,
         "against": match.reference.name,
         "blocks": str(len(match.blocks)),
-        "measured": f"by {NAMES[match.method]}",
+        "measured": f"by {match.method.phrase}",
     }
 
 
@@ -152,7 +152,11 @@ def _mpi_finding(share: Shift, labels: Labels) -> str:
 def _untimed(results: Results) -> list[str]:
     """How to learn which kernels pay, if the program has kernels and some arms do not time them."""
     timed = {run.arm for run in results.all if run.kernels}
-    untimed = [cost.arm.name for cost in measured(results.once(costs)) if cost.arm not in timed]
+    untimed = [
+        cost.arm.name
+        for cost in measured(results.once(profiler_comparisons))
+        if cost.arm not in timed
+    ]
     if not timed or not untimed:
         return []
     return [f"To see which kernels a profiler slows, add timers to it: timers+{untimed[0]}."]

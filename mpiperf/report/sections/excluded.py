@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...core import Run, Status
+from ...store.meta import to_row
 from ...store.results import Results
 from ...system.text import gist
 from .. import words
@@ -18,7 +19,7 @@ def build(results: Results) -> Section | None:
 
 
 def of(every: Sequence[Run], skipped: Sequence[tuple[str, str]]) -> Section | None:
-    invalid = (run.row() for run in every if not run.is_valid)
+    invalid = (to_row(run) for run in every if not run.is_valid)
     runs = [
         {
             column: row[column]

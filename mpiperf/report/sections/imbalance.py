@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from ...core import Run, timing_runs, widest
+from ...store.frames import kernels_of
 from ...store.read import main_steps, open_run, slabs, stepping_times
-from ...store.results import Results, kernels_of
+from ...store.results import Results
 from .. import plots, words
 from ..document import Axes, Figure, Section
 from ..topics import Topic
@@ -20,7 +21,7 @@ _LEAST_SCALE_PERCENT = 10  # a narrow scale would make noise look like imbalance
 
 def build(results: Results) -> Section | None:
     """Of the last case with the most ranks, where imbalance shows best."""
-    stepped = [run for run in results.all if run.is_valid and run.steps > 2]
+    stepped = [run for run in results.all if run.is_valid and run.times.steps > 2]
     if not (runs := timing_runs([run for run in stepped if run.kernels] or stepped)):
         return None
     run = widest(runs)
@@ -57,7 +58,7 @@ def _edges(count: int, most: int) -> np.ndarray:
 
 def _draw_steps(run: Run, axes: Axes) -> None:
     with open_run(Path(run.path)) as file:
-        later = np.array(main_steps(file, run)[1:])
+        later = np.array(main_steps(file, run.times.loop)[1:])
         extremes = np.array([(s.min(axis=0), s.max(axis=0)) for s in slabs(file["steps/time_s"])])
     fastest, slowest = extremes[:, 0].min(axis=0)[later], extremes[:, 1].max(axis=0)[later]
 
@@ -73,9 +74,11 @@ def _draw_steps(run: Run, axes: Axes) -> None:
 
 def _draw_ranks(run: Run, kernels: dict[int, str], axes: Axes) -> None:
     with open_run(Path(run.path)) as file:
-        times = stepping_times(file["kernels/time_s"], main_steps(file, run))[1][:, list(kernels)]
+        times = stepping_times(file["kernels/time_s"], main_steps(file, run.times.loop))[1][
+            :, list(kernels)
+        ]
     # Against the step, so that a kernel too short to matter does not stand out.
-    excess = 100 * (times - times.mean(axis=0)) / run.mean_step_s
+    excess = 100 * (times - times.mean(axis=0)) / run.times.mean_step_s
     merged = np.maximum.reduceat(excess, _edges(len(times), _RANK_BINS))
     reach = max(_LEAST_SCALE_PERCENT, merged.max())
     image = axes.imshow(

@@ -11,7 +11,8 @@ import pandas as pd
 from ...analysis.kernels import PART, outermost, summary
 from ...core import Row, Run
 from ...profilers.pmpi.read.tables import OTHER_PHASES
-from ...store.results import Results, stored_table
+from ...store.frames import stored_table
+from ...store.results import Results
 from .. import plots, words
 from ..document import Axes, Figure, Section, Table
 from ..topics import Topic
@@ -52,7 +53,7 @@ def build(results: Results) -> Section | None:
         notes.append(
             "Without the profiler mpi, a kernel's share includes its waits for other ranks."
         )
-    if any(runs[0].variant for runs in timed):
+    if any(runs[0].arm.variant for runs in timed):
         notes.append("These are the first variant's.")
     if results.kernels["kernel"].str.startswith(PART).any():
         notes.append(f'The rows "{PART}" divide the same time as the others, in another way.')

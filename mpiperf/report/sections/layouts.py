@@ -6,14 +6,23 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ...analysis.layout_sweeps import Explained, Sweep, sweeps, table
-from ...analysis.old_series import Point, Series
-from ...core import JOB_VARIABLES, WALL, Binding, Run, Scaling, Source
+from ...analysis.layout_sweeps import Explained, Sweep, cheapest_of, explain, price
+from ...analysis.probed import Probes
+from ...analysis.series import Point, Series
+from ...core import JOB_VARIABLES, WALL, Binding, Row, Run, Scaling, Source
 from ...store.results import Results
 from .. import plots, words
 from ..document import Axes, Figure, Section, Table
 from ..topics import Topic
-from .layout_names import EFFICIENCIES, EFFICIENCY_TERMS, layout_name, series_names
+from .layout_names import (
+    EFFICIENCIES,
+    EFFICIENCY_TERMS,
+    layout_key,
+    layout_name,
+    layout_series,
+    row_per_case,
+    series_names,
+)
 
 _SHOWN_SERIES = 8
 _SHOWN_KERNELS = 7
@@ -24,6 +33,46 @@ _TERMS = {
     "latency": "The time that the smallest message takes between two ranks.",
     **EFFICIENCY_TERMS,
 }
+
+
+def sweeps(results: Results) -> list[Sweep]:
+    return [
+        explain(series, results.deciding_metric, results.once(Probes))
+        for series in results.once(layout_series)
+    ]
+
+
+def table(results: Results) -> pd.DataFrame:
+    return row_per_case(map(_row, results.once(sweeps)))
+
+
+def _row(sweep: Sweep) -> Row:
+    series = sweep.series
+    cases = [
+        {
+            "layout": layout_key(series, layout.point),
+            **layout.point.identity,
+            **layout.time.columns("time", "_s"),
+            **layout.value.columns("value"),
+            **layout.to_fastest.columns("to_fastest"),
+            **layout.node_s.columns("node", "_s"),
+            **layout.efficiency.columns("efficiency"),
+            "machine": layout.machine,
+            "pop": layout.pop,
+            "kernels": layout.kernels,
+        }
+        for layout in sweep.layouts
+    ]
+    return {
+        "scaling": str(series.scaling),
+        "measure": series.metric.per,
+        "metric": series.metric.name,
+        "unit": series.metric.unit,
+        "emulated": series.emulated,
+        "fastest": series.fastest.of.case.number,
+        "cheapest": None if series.emulated else cheapest_of(series).of.case.number,
+        "cases": cases,
+    }
 
 
 def build(results: Results) -> Section | None:
@@ -61,7 +110,7 @@ def build(results: Results) -> Section | None:
         [table for table in tables if table.rows],
         [_figure(shown)],
         list(_notes(found)),
-        {"layouts": [sweep.row() for sweep in compared]},
+        {"layouts": list(map(_row, compared))},
         warnings=list(_warnings(found)),
         terms=_TERMS,
     )
@@ -79,12 +128,12 @@ def _findings(series: Series, layouts: Sequence[Explained]) -> Iterator[str]:
         )
         quality = "the fastest" if series.is_time else "the best"
         yield _best(series, fastest, quality, amount, priced=False)
-        slowest = max(series.points, key=lambda point: point.time.estimate)
-        if slowest.over(fastest).low > 1:
+        slowest = max(series.points, key=lambda point: point.cost.estimate)
+        if series.ratio(slowest, fastest).low > 1:
             yield from _why(by_point[slowest], by_point[fastest], series)
     else:
-        base, largest = series.smallest, max(series.points, key=lambda point: point.layout.cores)
-        slowdown = words.between(*map(_factor, largest.over(base)))
+        base, largest = series.base, max(series.points, key=lambda point: point.layout.cores)
+        slowdown = words.between(*map(_factor, series.ratio(largest, base)))
         work = (
             "solves the whole problem" if series.scaling == Scaling.COPIES else "has the same work"
         )
@@ -93,8 +142,8 @@ def _findings(series: Series, layouts: Sequence[Explained]) -> Iterator[str]:
             f"{layout_name(series, base)}."
         )
     if len({point.layout.nodes for point in series.points}) > 1:
-        cheapest = series.cheapest
-        cost = _node_seconds(cheapest.time.estimate * series.cost(cheapest))
+        cheapest = cheapest_of(series)
+        cost = _node_seconds(cheapest.cost.estimate * price(series, cheapest))
         each = series.metric.per + (
             "" if series.scaling == Scaling.STRONG else " of one rank's work"
         )
@@ -116,7 +165,10 @@ def _best(series: Series, best: Point, quality: str, amount: str, priced: bool) 
         layout_name(series, point)
         for point in series.points
         if point is not best
-        and not point.over(best, series.cost(point) / series.cost(best) if priced else 1).low > 1
+        and not series.ratio(
+            point, best, price(series, point) / price(series, best) if priced else 1
+        ).low
+        > 1
     ]
     name = layout_name(series, best)
     if not tied:
@@ -179,7 +231,7 @@ def _times(layout: Explained, series: Series) -> dict[str, str]:
         cells["node-seconds"] = words.between(*map(_node_seconds, layout.node_s))
     if len({other.layout.cores for other in series.points}) > 1:
         efficiency = words.between(*map(_share, layout.efficiency))
-        cells["scaling efficiency"] = "100%" if point is series.smallest else efficiency
+        cells["scaling efficiency"] = "100%" if point is series.base else efficiency
     return cells
 
 
@@ -220,7 +272,7 @@ def _warnings(found: Sequence[Series]) -> Iterator[str]:
         yield "Unbound layouts had more ranks than cores, so their times mean little."
     if len({(run.study, _job(run)) for run in runs}) > len({run.study for run in runs}):
         yield "The blocks ran in several jobs, perhaps on different nodes."
-    if any(len({len(point.times) for point in series.points}) > 1 for series in found):
+    if any(len({len(point.costs) for point in series.points}) > 1 for series in found):
         yield "Some layouts have fewer blocks than others: the study is unfinished, or lost runs."
 
 
@@ -238,7 +290,7 @@ def _job(run: Run) -> tuple[str | None, ...]:
 def _figure(shown: Sequence[tuple[str, Sweep]]) -> Figure:
     rows = [
         (
-            f"{name}: " * (len(shown) > 1) + layout_name(sweep.series, layout.point),
+            (f"{name}: " if shown[1:] else "") + layout_name(sweep.series, layout.point),
             layout,
             sweep.series,
         )

@@ -50,7 +50,7 @@ def build(results: Results) -> Section:
     used = {run.method for run in results.all}
     sharp = {Method.SWITCH: _SWITCH, Method.TURNS: _TURNS}
     notes += [note for method, note in sharp.items() if method in used]
-    if any(run.why_launches and run.compared for run in results.all):
+    if any(Method.TURNS in run.objections and run.settings.compared for run in results.all):
         notes.append(_LAUNCHES)
 
     studies: dict[str, list[Run]] = {}

@@ -1,44 +1,15 @@
 """The figures that the programs printed, case by case."""
 
-from dataclasses import dataclass
-
 import pandas as pd
 
-from ...analysis.case_times import typical
-from ...core import IDENTITY, CaseRuns, Metric, Row, printed_metrics
-from ...stats.intervals import Interval
+from ...analysis.case_times import Reading, readings
+from ...core import IDENTITY, CaseRuns
 from ...store.results import Results
 from .. import words
 from ..document import Section, Table
 from ..topics import Topic
 
 _COLUMNS = [*IDENTITY, "metric", "unit", "better", "blocks", "value", "value_low", "value_high"]
-
-
-@dataclass(frozen=True)
-class Reading:
-    of: CaseRuns
-    metric: Metric
-    blocks: int
-    value: Interval
-
-    def row(self) -> Row:
-        return {
-            **self.of.identity(),
-            "metric": self.metric.name,
-            "unit": self.metric.unit,
-            "better": str(self.metric.better),
-            "blocks": self.blocks,
-            **self.value.columns("value"),
-        }
-
-
-def readings(results: Results) -> list[Reading]:
-    return [
-        Reading(case, metric, len(values := [*metric.by_block(case).values()]), typical(values))
-        for case in results.cases
-        for metric in printed_metrics(case.runs)
-    ]
 
 
 def table(results: Results) -> pd.DataFrame:

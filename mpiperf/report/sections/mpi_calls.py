@@ -7,7 +7,8 @@ import pandas as pd
 from ...analysis.mpi_calls import by_region, by_site, by_site_and_rank, by_size, calls_of
 from ...core import Method, Row, widest
 from ...profilers.pmpi.read.names import UNNAMED
-from ...store.results import Results, stored_table
+from ...store.frames import stored_table
+from ...store.results import Results
 from .. import words
 from ..document import Axes, Figure, Section, Table
 from ..topics import Topic

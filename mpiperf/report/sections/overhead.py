@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ...analysis.evidence import NAMES
-from ...analysis.profiler_cost import Cost, costs, table
-from ...core import CONTROL, Status
+from ...analysis.comparison import Comparison, profiler_comparisons
+from ...analysis.profiler_cost import inside_percent, seconds_to_resolve, whole_run
+from ...core import CONTROL, MEAN_STEP, Row, Status
 from ...store.results import Results
 from ...system.text import gist
 from .. import plots, words
 from ..document import Figure, Section, Table
 from ..topics import Topic
+from . import overhead_rows
 
 _DRAWN_ROWS = 60
-_NAMED_RIVALS = 2
+_NAMED_DEARER = 2
 _NAMED_ARMS = 12
 _WORTH_WAITING_S = 6 * 3600
 _CAPTION = "The time that each profiler adds. Where a line crosses 0, the cost may be none."
@@ -29,7 +30,8 @@ _TERMS = {
 
 
 class _Labelled(NamedTuple):
-    cost: Cost
+    cost: Comparison
+    row: Row
     case: str
 
     @property
@@ -42,34 +44,33 @@ class _Labelled(NamedTuple):
 
 
 def build(results: Results) -> Section | None:
-    found = results.once(costs)
+    found = results.once(profiler_comparisons)
     if not found or len(results.valid) == len(results.runs) == 1:  # one file, picked from a study
         return None
-    rows = table(results)
+    rows = overhead_rows.table(results)
     is_control = rows["profiler"] == CONTROL.name
     data = {
         "overhead": rows[~is_control].to_dict("records"),
         "noise_floor": rows[is_control].to_dict("records"),
     }
 
-    shown = list(map(_Labelled, found, words.labels(cost.of for cost in found)))
+    labels = words.labels(cost.of for cost in found)
+    shown = list(map(_Labelled, found, results.once(overhead_rows.rows), labels))
     shown = [one for one in shown if one.cost.arm != CONTROL or one.cost.status.is_valid]
     places = {case: number for number, case in enumerate(results.cases)}
     shown.sort(key=lambda one: (places[one.cost.of], *_cheapest_first(one.cost)))
     valid = [one for one in shown if one.cost.status.is_valid]
     tools = [one for one in valid if one.cost.arm != CONTROL]
-    timed_inside = [one for one in tools if math.isfinite(one.cost.inside.estimate)]
+    timed_inside = [one for one in tools if math.isfinite(one.row["inside_percent"])]
     said = [_finding(one.cost, one.name) for one in valid]
-    lacking = [_no_number(one.cost, one.name) for one in shown if not one.cost.status.is_valid]
+    lacking = [_no_number(one) for one in shown if not one.cost.status.is_valid]
     return Section(
         "Profiler overhead",
         findings=said if tools else lacking + said,
         tables=[
             Table("", [_step_cells(one) for one in shown]),
-            Table(
-                "Time in each profiler's own code", [_inside_cells(*one) for one in timed_inside]
-            ),
-            Table("Added to a whole run", [_run_cells(*one) for one in tools]),
+            Table("Time in each profiler's own code", [_inside_cells(one) for one in timed_inside]),
+            Table("Added to a whole run", [_run_cells(one) for one in tools]),
         ],
         figures=[_figure(valid)] if valid else [],
         notes=[*_once(shown, _notes), *_unknown_ends(tools)],
@@ -92,27 +93,28 @@ def _figure(valid: Sequence[_Labelled]) -> Figure:
     return Figure("overhead", caption, draw, plots.rows_in(len(drawn)))
 
 
-def _cheapest_first(cost: Cost) -> tuple[bool, bool, float]:
+def _cheapest_first(cost: Comparison) -> tuple[bool, bool, float]:
     valid = cost.status.is_valid
     return not valid, cost.arm == CONTROL, cost.percent.estimate if valid else 0
 
 
-def _no_number(cost: Cost, name: str) -> str:
-    return f"{name} has no number ({cost.status}): {gist(cost.reason)}."
+def _no_number(one: _Labelled) -> str:
+    return f"{one.name} has no number ({one.cost.status}): {gist(one.row['reason'])}."
 
 
-def _finding(cost: Cost, name: str) -> str:
+def _finding(cost: Comparison, name: str) -> str:
     if cost.arm == CONTROL:
         return f"The {name} is {words.percents(cost.percent)}."
-    of_what = "of each step" if cost.stepped else "of the whole run"
+    of_what = "of each step" if cost.metric == MEAN_STEP else "of the whole run"
     said = f"{name} costs {words.percents(cost.percent)} {of_what}"
     if not cost.percent.spans_zero:
         return f"{said}."
-    needed_s = cost.seconds_to_resolve
-    more = f" About {_duration(needed_s)} more would." if 0 < needed_s < _WORTH_WAITING_S else ""
-    if cost.inside.low > 0:
-        more += f" Its own code alone takes {_inside(cost)}."
-    return f"{said}: too noisy to tell from zero.{more}"
+    said += ": too noisy to tell from zero."
+    if 0 < (needed_s := seconds_to_resolve(cost)) < _WORTH_WAITING_S:
+        said += f" To tell, measure for about {_duration(needed_s)} more."
+    if inside_percent(cost).low > 0:
+        said += f" Its own code alone takes {_inside(cost)}."
+    return said
 
 
 def _duration(seconds: float) -> str:
@@ -131,33 +133,34 @@ def _step_cells(one: _Labelled) -> dict[str, str]:
         return cells
     return cells | {
         "blocks": str(cost.blocks),
-        "measured": f"by {NAMES[cost.method]}",
-        "MPI calls/s": words.count(cost.whole.mpi_calls_per_s),
-        "surely cheaper than": words.some(cost.cheaper_than, _NAMED_RIVALS),
+        "measured": f"by {cost.method.phrase}",
+        "MPI calls/s": words.count(one.row["mpi_calls_per_s"]),
+        "surely cheaper than": words.some(one.row["cheaper_than"], _NAMED_DEARER),
     }
 
 
-def _inside(cost: Cost) -> str:
-    digits = 3 if cost.inside.half_width < 0.05 else 2
-    return words.between(*(f"{bound:.{digits}f}%" for bound in cost.inside))
+def _inside(cost: Comparison) -> str:
+    inside = inside_percent(cost)
+    digits = 3 if inside.half_width < 0.05 else 2
+    return words.between(*(f"{bound:.{digits}f}%" for bound in inside))
 
 
-def _inside_cells(cost: Cost, label: str) -> dict[str, str]:
+def _inside_cells(one: _Labelled) -> dict[str, str]:
     return {
-        "case": label,
-        "profiler": cost.arm.name,
-        "share of the time": _inside(cost),
-        "for each MPI call": words.seconds(cost.added_per_call_s),
+        "case": one.case,
+        "profiler": one.arm,
+        "share of the time": _inside(one.cost),
+        "for each MPI call": words.seconds(one.row["added_per_call_s"]),
     }
 
 
-def _run_cells(cost: Cost, label: str) -> dict[str, str]:
-    whole = cost.whole
+def _run_cells(one: _Labelled) -> dict[str, str]:
+    whole = whole_run(one.cost)
     total = words.percent(whole.total_percent), words.percent(whole.total_error_percent, "")
-    steps = f"{cost.steps:,.0f} steps, " if cost.steps else ""
+    steps = f"{one.row['steps']:,.0f} steps, " if one.row["steps"] else ""
     return {
-        "case": label,
-        "profiler": cost.arm.name,
+        "case": one.case,
+        "profiler": one.arm,
         "start-up": words.seconds_plus_minus(whole.startup_s, whole.startup_error_s, "+"),
         "shutdown": words.seconds_plus_minus(whole.shutdown_s, whole.shutdown_error_s, "+"),
         "all costs together": words.plus_minus(*total),
@@ -167,37 +170,38 @@ def _run_cells(cost: Cost, label: str) -> dict[str, str]:
     }
 
 
-def _asides(cost: Cost) -> set[str]:
+def _asides(cost: Comparison) -> set[str]:
     return {note for run in cost.of.runs for note in run.asides}
 
 
-def _warnings(cost: Cost) -> Iterator[str]:
-    if cost.status == Status.UNVERIFIED:
+def _warnings(one: _Labelled) -> Iterator[str]:
+    if one.cost.status == Status.UNVERIFIED:
         yield "Nothing shows that it attached."
-    asides = _asides(cost)
-    yield from (remark for remark in cost.warnings if remark not in asides)
+    asides = _asides(one.cost)
+    yield from (remark for remark in one.row["warnings"] if remark not in asides)
 
 
-def _notes(cost: Cost) -> Iterator[str]:
-    yield from filter(_asides(cost).__contains__, cost.warnings)
-    if cost.status.is_valid and cost.reason:
-        yield f"{cost.reason[0].upper()}{cost.reason[1:]}."
-    step_s = cost.whole.run_s / cost.steps if cost.steps else 0
-    if cost.arm != CONTROL and cost.warm_excess_s > 0.05 * step_s:
-        excess = words.seconds(cost.warm_excess_s)
+def _notes(one: _Labelled) -> Iterator[str]:
+    row = one.row
+    yield from filter(_asides(one.cost).__contains__, row["warnings"])
+    if one.cost.status.is_valid and row["reason"]:
+        yield f"{row['reason'][0].upper()}{row['reason'][1:]}."
+    step_s = row["run_s"] / row["steps"] if row["steps"] else 0
+    if one.cost.arm != CONTROL and row["warm_excess_s"] > 0.05 * step_s:
+        excess = words.seconds(row["warm_excess_s"])
         yield f"The uncounted first step of each turn costs a further {excess}."
 
 
 def _unknown_ends(tools: Sequence[_Labelled]) -> Iterator[str]:
-    if any(math.isnan(one.cost.whole.total_percent) for one in tools):
+    if any(math.isnan(one.row["total_percent"]) for one in tools):
         yield "Start-up and shutdown need two ordinary launches, and are blank with fewer."
 
 
-def _once(shown: Sequence[_Labelled], remarks: Callable[[Cost], Iterator[str]]) -> list[str]:
+def _once(shown: Sequence[_Labelled], remarks: Callable[[_Labelled], Iterator[str]]) -> list[str]:
     """Each remark once, with the profilers that it concerns."""
     concerned: dict[str, list[str]] = {}
     for one in shown:
-        for remark in remarks(one.cost):
+        for remark in remarks(one):
             concerned.setdefault(remark, []).append(one.name)
     return [
         remark if len(names) == len(shown) else f"{words.some(names, _NAMED_ARMS)}: {remark}"
@@ -205,4 +209,4 @@ def _once(shown: Sequence[_Labelled], remarks: Callable[[Cost], Iterator[str]]) 
     ]
 
 
-topic = Topic(10, build, {"overhead": table})
+topic = Topic(10, build, {"overhead": overhead_rows.table})

@@ -9,6 +9,7 @@ from ...analysis.prediction.planning import LayoutPlan, NextRun, Option
 from ...stats.intervals import Interval
 from .. import words
 from ..document import Section, Table
+from .prediction_warnings import prediction_warnings
 from .scaling import figure_text, share_text
 
 _MEANINGS = {
@@ -39,7 +40,10 @@ _PLAN_TERMS = _BAND | {
 }
 
 
-def section(found: Prediction, next_run: NextRun | None = None) -> Section:
+def section(
+    found: Prediction, next_run: NextRun | None = None, reading: Sequence[str] = ()
+) -> Section:
+    """reading: notes on how the cases were read."""
     case, best = found.case, found.answers[0]
     findings = [_answer(found), *_evidence(found)]
     if next_run:
@@ -58,10 +62,9 @@ def section(found: Prediction, next_run: NextRun | None = None) -> Section:
         Table("", [_cells(answer, case) for answer in found.answers if found.answers[1:]]),
         Table("", [{"part": part, "its curve, in seconds": law} for part, law in laws.items()]),
     ]
-    data = found.row() | {"next_run": next_run and next_run.row()}
-    return Section(
-        "Prediction", findings, tables, [], notes, data, warnings=found.warnings, terms=_TERMS
-    )
+    warnings = [*reading, *prediction_warnings(found)]
+    data = found.row() | {"warnings": warnings, "next_run": next_run and next_run.row()}
+    return Section("Prediction", findings, tables, [], notes, data, warnings=warnings, terms=_TERMS)
 
 
 def _where(case: Observed) -> str:

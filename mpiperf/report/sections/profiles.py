@@ -4,7 +4,9 @@ import pandas as pd
 
 from ...analysis.kernels import totals
 from ...core import Method, Row, Run, Status, by_case
-from ...store.results import Results, profile_of
+from ...store.frames import profile_of
+from ...store.meta import to_row
+from ...store.results import Results
 from .. import words
 from ..document import Section, Table
 from ..topics import Topic
@@ -24,7 +26,7 @@ def build(results: Results) -> Section | None:
         for run in results.all
         if run.is_valid
         and run.method != Method.TURNS
-        and (run.profile or (run.status == Status.UNVERIFIED and not run.compared))
+        and (run.profile or (run.status == Status.UNVERIFIED and not run.settings.compared))
     ]
     latest = {(run.study, run.case.number, run.arm): run for run in runs}
     shown = [run for run in runs if latest[run.study, run.case.number, run.arm] is run]
@@ -40,7 +42,9 @@ def build(results: Results) -> Section | None:
         for name, table in zip(names[:_SHOWN_PROFILES], summed, strict=False)
     ]
     # In a comparison, the overhead section gives each arm's reason and notes.
-    alone = [(name, run) for name, run in zip(names, shown, strict=True) if not run.compared]
+    alone = [
+        (name, run) for name, run in zip(names, shown, strict=True) if not run.settings.compared
+    ]
     warnings = [f"{name} is unverified: {run.reason}." for name, run in alone if run.reason]
     # Of our own profilers, other sections give the answer.
     findings = [
@@ -93,7 +97,7 @@ def _name(run: Run, label: str) -> str:
 
 
 def _described(run: Run, summed: pd.DataFrame) -> Row:
-    row = run.row()
+    row = to_row(run)
     keys = ("profiler", "path", "study", "case", "ranks", "status", "reason", "notes")
     return {key: row[key] for key in keys} | {
         key: summed[summed["kind"] == kind].set_index("name")[_COLUMNS].to_dict("index")

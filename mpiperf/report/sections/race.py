@@ -5,16 +5,36 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ...analysis import fairness as fair
-from ...analysis.evidence import NAMES
-from ...analysis.race import Heat, Verdict, heats, is_time, table
-from ...core import MEAN_STEP, WALL, Better, Method, Run
+import pandas as pd
+
+from ...analysis import fairness
+from ...analysis.comparison import Comparison, Direction, variant_comparisons
+from ...core import (
+    IDENTITY,
+    MEAN_STEP,
+    STEP,
+    WALL,
+    Better,
+    CaseRuns,
+    Method,
+    Metric,
+    Objection,
+    Row,
+)
 from ...stats.intervals import precision_of
+from ...stats.judging import Ruling
 from ...store.results import Results
 from ...system.text import gist
 from .. import plots, words
 from ..document import Figure, Section, Table
 from ..topics import Topic
+
+COLUMNS = [
+    *IDENTITY,
+    *("variant", "reference", "metric", "unit", "better", "decides", "method", "blocks", "status"),
+    *("reason", "value", "reference_value", "percent", "ci_low", "ci_high", "verdict"),
+    "blocks_to_resolve",
+]
 
 _FINDINGS = 12
 _DRAWN = 40
@@ -23,17 +43,17 @@ _HOPELESS_BLOCKS = 1000
 
 
 def build(results: Results) -> Section | None:
-    found = results.once(heats)
+    found = results.once(variant_comparisons)
     if not found:
         return None
-    labelled = list(zip(found, words.labels(heat.of for heat in found), strict=True))
+    labelled = list(zip(found, words.labels(one.of for one in found), strict=True))
     deciding = [pair for pair in labelled if pair[0].decides]
-    drawn = [pair for pair in labelled if pair[0].verdict != Verdict.UNKNOWN]
+    drawn = [pair for pair in labelled if pair[0].direction != Direction.UNKNOWN]
     findings = [_finding(*pair) for pair in deciding[:_FINDINGS]]
-    lacking = [_finding(*pair) for pair in deciding if pair[0].verdict == Verdict.UNKNOWN]
+    lacking = [_finding(*pair) for pair in deciding if pair[0].direction == Direction.UNKNOWN]
     if len(lacking) < len(deciding):
         findings = [finding for finding in findings if finding not in lacking]
-    described = _described(results.all)
+    described = _described(results.cases)
     if 0 < len(described) <= _NAMED_VARIANTS:
         findings.append(f"{words.listed([f'{name} is {what}' for name, what in described])}.")
     return Section(
@@ -49,7 +69,7 @@ def build(results: Results) -> Section | None:
             *words.first_of(_DRAWN, len(drawn), "Rows of the figure"),
             *_notes(found),
         ],
-        data={"variants": [heat.row() for heat in found]},
+        data={"variants": [_row(one) for one in found]},
         warnings=[
             *(text for text in lacking if text not in findings),
             *dict.fromkeys(_warnings(found)),
@@ -57,98 +77,149 @@ def build(results: Results) -> Section | None:
     )
 
 
-def _by(heat: Heat) -> str:
-    return {WALL: "whole run", MEAN_STEP: "mean step"}.get(heat.metric, heat.metric.name)
+def table(results: Results) -> pd.DataFrame:
+    return pd.DataFrame(map(_row, results.once(variant_comparisons)), columns=COLUMNS)
 
 
-def _verdict(heat: Heat) -> str:
-    speeds = {Verdict.BETTER: "faster", Verdict.WORSE: "slower"} if is_time(heat.metric) else {}
-    return speeds.get(heat.verdict, str(heat.verdict))
+def _row(one: Comparison) -> Row:
+    row = {
+        **one.of.identity(),
+        "variant": one.arm.name,
+        "reference": one.reference.arm.label,
+        "metric": metric_name(one),
+        "unit": one.metric.unit,
+        "better": str(one.metric.better),
+        "decides": one.decides,
+        "method": str(one.method),
+        "blocks": one.blocks,
+        "status": str(one.status),
+        "reason": _reason(one),
+        **dict(zip(("value", "reference_value"), one.values, strict=True)),
+        **one.percent.percent_columns(),
+        "verdict": str(one.direction),
+        "blocks_to_resolve": one.blocks_to_resolve,
+    }
+    return {column: row[column] for column in COLUMNS}
 
 
-def _finding(heat: Heat, label: str) -> str:
-    where, name = f"At {label}: " if label else "", heat.arm.name
-    if heat.verdict == Verdict.UNKNOWN:
-        cause = gist(heat.reason).rstrip(":")
-        return f"{where}{name} has no verdict by {_by(heat)}: {cause}."
-    change = words.percents(heat.percent)
-    if heat.verdict != Verdict.UNDECIDED:
-        return f"{where}{name} is {_verdict(heat)} than {heat.reference}, by {_by(heat)}: {change}."
-    more = ""
-    if (needed := heat.blocks_to_resolve) < _HOPELESS_BLOCKS:
-        more = f" If that difference is real, about {words.many(needed, 'block')} would show it."
-    return (
-        f"{where}{name} cannot be told from {heat.reference}, by {_by(heat)}: {change}, so the "
-        f"race is undecided.{more}"
+def metric_name(one: Comparison) -> str:
+    return STEP.name if one.metric == MEAN_STEP else one.metric.name
+
+
+def _reason(one: Comparison) -> str:
+    """Why it has no figure, or what there is to know of its method."""
+    if run := one.failed:
+        return run.reason if run.arm == one.arm else f"{run.arm.label}: {run.reason}"
+    if not one.status.is_valid and len(one.own.values) > 1:
+        return "a figure that is not above zero has no ratio"
+    if not one.status.is_valid:
+        return (
+            f"{words.many(len(one.own.values), 'block')} gave this figure, and an interval needs 2"
+        )
+    if one.method == Method.TURNS and one.evidence.ruling(Method.TURNS) == Ruling.DISPUTED:
+        disagreement = one.evidence.disagreement(Method.TURNS).describe(Method.TURNS)
+        return f"turns, with a widened interval: {disagreement}"
+    why = one.choice.why_not(Method.TURNS)
+    return f"whole launches: {why}" if why else ""
+
+
+def _means_speed(metric: Metric) -> bool:
+    """Whether better means faster."""
+    if metric.better == Better.HIGHER:
+        return metric.unit.lower().endswith(("/s", "/day", "flops"))
+    return metric.unit in ("s", "ms", "us", "µs", "ns", "min", "h")
+
+
+def _by(one: Comparison) -> str:
+    return {WALL: "whole run", MEAN_STEP: "mean step"}.get(one.metric, one.metric.name)
+
+
+def _verdict(one: Comparison) -> str:
+    speeds = (
+        {Direction.BETTER: "faster", Direction.WORSE: "slower"} if _means_speed(one.metric) else {}
     )
+    return speeds.get(one.direction, str(one.direction))
 
 
-def _cells(heat: Heat, label: str) -> dict[str, str]:
+def _finding(one: Comparison, label: str) -> str:
+    subject = f"At {label}: {one.arm.name}" if label else one.arm.name
+    if one.direction == Direction.UNKNOWN:
+        return f"{subject} has no verdict by {_by(one)}: {gist(_reason(one)).rstrip(':')}."
+    against = f"{one.reference.arm.label}, by {_by(one)}: {words.percents(one.percent)}"
+    if one.direction != Direction.UNDECIDED:
+        return f"{subject} is {_verdict(one)} than {against}."
+    text = f"{subject} cannot be told from {against}, so the race is undecided."
+    if (needed := one.blocks_to_resolve) < _HOPELESS_BLOCKS:
+        text += f" If that difference is real, about {words.many(needed, 'block')} would show it."
+    return text
+
+
+def _cells(one: Comparison, label: str) -> dict[str, str]:
     return {
         "case": label,
-        "variant": heat.arm.name,
-        "judged by": _by(heat),
-        f"worse than {heat.reference} by": words.percents(heat.percent),
-        "verdict": _verdict(heat) if heat.status.is_valid else str(heat.status),
-        "its figure": words.figure(heat.value, heat.metric.unit),
-        f"that of {heat.reference}": words.figure(heat.reference_value, heat.metric.unit),
-        "blocks": str(heat.blocks),
-        "measured": f"by {NAMES[heat.method]}",
+        "variant": one.arm.name,
+        "judged by": _by(one),
+        f"worse than {one.reference.arm.label} by": words.percents(one.percent),
+        "verdict": _verdict(one) if one.status.is_valid else str(one.status),
+        "its figure": words.figure(one.values[0], one.metric.unit),
+        f"that of {one.reference.arm.label}": words.figure(one.values[1], one.metric.unit),
+        "blocks": str(one.blocks),
+        "measured": f"by {one.method.phrase}",
     }
 
 
-def _described(runs: Sequence[Run]) -> list[tuple[str, str]]:
+def _described(cases: Sequence[CaseRuns]) -> list[tuple[str, str]]:
     """Each variant, with what it changes."""
     rows: dict[tuple[str, str], None] = {}
-    for spec in {run.study: run.provenance.spec for run in runs}.values():
-        for name, own in spec.get("variant", {}).items():
-            settings = {**own.get("params", {}), **own.get("env", {})}
-            changes = [*(f"{k}={v}" for k, v in settings.items()), *own.get("command", ())]
-            what = f"`{shlex.join(changes)}`" if changes else "the program as it is"
-            if inputs := own.get("inputs"):
-                what = f"{what if changes else 'the program'} with {words.listed(inputs)}"
-            rows[name, what] = None
+    for arm in (arm for case in cases for arm in (case.first.arm, *case.later_variants)):
+        changes = [*(f"{k}={v}" for k, v in {**arm.params, **arm.env}.items()), *arm.command]
+        what = f"`{shlex.join(changes)}`" if changes else "the program as it is"
+        if arm.inputs:
+            what = f"{what if changes else 'the program'} with {words.listed(arm.inputs)}"
+        if arm.variant:
+            rows[arm.variant, what] = None
     return list(rows)
 
 
-def _notes(found: Sequence[Heat]) -> list[str]:
-    notes = [note for heat in found for run in heat.of.runs for note in run.asides]
-    for heat in found:
-        if heat.status.is_valid and heat.reason:
-            notes.append(f"{heat.arm.name} is compared by {heat.reason}.")
-        if heat.method == Method.TURNS:
+def _notes(found: Sequence[Comparison]) -> list[str]:
+    notes = [note for one in found for run in one.of.runs for note in run.asides]
+    for one in found:
+        if one.status.is_valid and _reason(one):
+            notes.append(f"{one.arm.name} is compared by {_reason(one)}.")
+        if one.method == Method.TURNS:
             notes.append("Steps leave out start-up and shutdown. --metric wall counts those too.")
-        elif heat.metric == WALL and heat.status.is_valid:
-            unlike = fair.unlike(heat.of.runs, heat.arm)
+        elif one.metric == WALL and one.status.is_valid:
+            reason = fairness.unlike(one.of.runs, one.arm)
             notes.append("A whole run includes start-up and shutdown.")
-            if unlike and unlike.value not in heat.reason:
-                notes.append(f"Steps are not compared, since {unlike.value}.")
-        if heat.metric.better == Better.HIGHER:
+            if reason and Objection(reason) not in one.choice.objections.values():
+                why = Objection(reason).describe(Method.TURNS)
+                notes.append(f"Steps are not compared, since {why}.")
+        if one.metric.better == Better.HIGHER:
             notes.append(
-                f"More {heat.metric.name} is better, so its percent is the first's figure over "
+                f"More {one.metric.name} is better, so its percent is the first's figure over "
                 "the variant's: half the rate is +100%."
             )
-    if sum(math.isfinite(heat.percent.low) for heat in found) > 1:
+    if sum(math.isfinite(one.percent.low) for one in found) > 1:
         notes.append("Each 95% interval holds by itself: among many, one in twenty will miss.")
     return list(dict.fromkeys(notes))
 
 
-def _warnings(found: Sequence[Heat]) -> Iterator[str]:
-    for heat in found:
-        own = [run for run in heat.of.runs if run.arm == heat.arm]
-        if heat.status.is_valid and (invalid := sum(not run.is_valid for run in own)):
-            yield f"{heat.arm.name}: {words.many(invalid, 'run')} gave no sample."
-        if heat.decides and own and 0 < own[-1].precision < precision_of(heat.percent):
-            yield f"The precision asked for, ±{own[-1].precision:g}%, was not reached."
+def _warnings(found: Sequence[Comparison]) -> Iterator[str]:
+    for one in found:
+        own = [run for run in one.of.runs if run.arm == one.arm]
+        if one.status.is_valid and (invalid := sum(not run.is_valid for run in own)):
+            yield f"{one.arm.name}: {words.many(invalid, 'run')} gave no sample."
+        if one.decides and own and 0 < own[-1].settings.precision < precision_of(one.percent):
+            yield f"The precision asked for, ±{own[-1].settings.precision:g}%, was not reached."
 
 
-def _figure(drawn: Sequence[tuple[Heat, str]]) -> Figure:
-    references = {heat.reference for heat, _ in drawn}
+def _figure(drawn: Sequence[tuple[Comparison, str]]) -> Figure:
+    references = {one.reference.arm.label for one, _ in drawn}
     first = references.pop() if len(references) == 1 else "the first variant"
     draw = partial(
         plots.percent_rows,
-        [", ".join(filter(None, (label, heat.arm.name, _by(heat)))) for heat, label in drawn],
-        [heat.percent for heat, _ in drawn],
+        [", ".join(filter(None, (label, one.arm.name, _by(one)))) for one, label in drawn],
+        [one.percent for one, _ in drawn],
         "worse by (%)",
     )
     caption = (

@@ -3,21 +3,20 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from ...analysis.observed.from_runs import read_cases
-from ...analysis.scaling import of_cases, of_results, table
+from ...analysis.observed.case import Observed
+from ...analysis.scaling import of_cases, of_runs
 from ...analysis.series import Point, Series
 from ...core import STEP, WALL, Better, InputError, Scaling, warnings_of
 from ...stats.curves import POINTS
 from ...stats.intervals import Interval
 from ...store.results import Results
-from ...store.tables.columns import ColumnChoice
 from .. import plots, words
 from ..document import Axes, Figure, Section, Table
-from ..topics import Topic
+from ..topics import Topic, program_cases
 from . import coupling
 
 _MOST_LINES = 8
@@ -34,19 +33,27 @@ _TERMS = {
 }
 
 
+def of_results(results: Results) -> list[Series]:
+    return of_runs(program_cases(results), None, results.deciding_metric)
+
+
+def table(results: Results) -> pd.DataFrame:
+    return pd.DataFrame([row for series in results.once(of_results) for row in series.rows()])
+
+
 def build(results: Results) -> list[Section]:
     return sections(results.once(of_results))
 
 
-def by_metric(results: Results, metric: str) -> list[Section]:
-    if found := sections(of_results(results, metric), warnings_of(results.all)):
+def of_metric(results: Results, metric: str) -> list[Section]:
+    series = of_runs(program_cases(results), results.metric(metric), None)
+    if found := sections(series, warnings_of(results.all)):
         return found
     raise InputError(f"no two cases with a value of {metric} differ only in ranks or in one size.")
 
 
-def of_tables(paths: Sequence[Path], choice: ColumnChoice) -> list[Section]:
+def of_tables(cases: Sequence[Observed], notes: Sequence[str]) -> list[Section]:
     """The analysis of tables, with any runs that are given beside them."""
-    cases, notes = read_cases(paths, choice)
     doubts = list(dict.fromkeys(text for case in cases for text in case.warnings))
     if found := [*coupling.sections(cases), *sections(of_cases(cases), doubts)]:
         return (
@@ -67,7 +74,7 @@ def sections(found: Sequence[Series], doubts: Sequence[str] = ()) -> list[Sectio
         return []
     kinds: dict[object, list[Series]] = {}
     for series in found:
-        kinds.setdefault((series.along, series.scaling, series.measure), []).append(series)
+        kinds.setdefault((series.along, series.scaling, series.metric), []).append(series)
     figures: list[Figure] = []
     findings, tables, notes = [], [], []
     for number, own in enumerate(kinds.values()):
@@ -149,7 +156,7 @@ def _finding(series: Series, name: str) -> str:
     where = f"With {name}, " if name else ""
     span = f"from {series.places[0]:,.10g} to {series.places[-1]:,.10g}"
     if series.scaling is None:
-        before, after = (figure_text(series.value(p), series.measure.unit) for p in (first, last))
+        before, after = (figure_text(series.value(p), series.metric.unit) for p in (first, last))
         return (
             f"{where}{'as' if where else 'As'} {series.along} goes {span}, {_measure(series)} goes "
             f"from {before} to {after}."
@@ -166,7 +173,7 @@ def _finding(series: Series, name: str) -> str:
 
 
 def _measure(series: Series) -> str:
-    name = series.measure.name
+    name = series.metric.name
     return {STEP.name: "the mean step's time", WALL.name: "the run's time"}.get(name, name)
 
 
@@ -174,9 +181,7 @@ def _cells(series: Series, point: Point, name: str) -> dict[str, str]:
     cells = {
         "with": name,
         series.along: f"{series.places[series.points.index(point)]:,.10g}",
-        _measure(series).removeprefix("the "): figure_text(
-            series.value(point), series.measure.unit
-        ),
+        _measure(series).removeprefix("the "): figure_text(series.value(point), series.metric.unit),
     }
     runs = str(len(point.costs))
     if series.scaling is None:
@@ -192,7 +197,7 @@ def _cells(series: Series, point: Point, name: str) -> dict[str, str]:
 def _ideal_value(series: Series, point: Point) -> float:
     gain = series.ideal(point) if series.improves else 1.0
     first = series.value(series.points[0]).estimate
-    return first * gain if series.measure.better == Better.HIGHER else first / gain
+    return first * gain if series.metric.better == Better.HIGHER else first / gain
 
 
 def _percent(series: Series, point: Point) -> Interval:
@@ -201,10 +206,8 @@ def _percent(series: Series, point: Point) -> Interval:
 
 def _figures(own: Sequence[Series], names: Sequence[str], number: int) -> Iterator[Figure]:
     first, measure = own[0], _measure(own[0])
-    label = measure.removeprefix("the ") + (
-        f" ({first.measure.unit})" if first.measure.unit else ""
-    )
-    draw, better = partial(_draw, own, names), f"{first.measure.better.capitalize()} is better."
+    label = measure.removeprefix("the ") + (f" ({first.metric.unit})" if first.metric.unit else "")
+    draw, better = partial(_draw, own, names), f"{first.metric.better.capitalize()} is better."
     if first.scaling is None:
         caption = f"{_title(first)}: {measure}, on logarithmic axes. {better}"
         yield Figure(

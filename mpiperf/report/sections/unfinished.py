@@ -1,11 +1,8 @@
 """What a study has not done: cases that never ran, and blocks that its budget had no room for."""
 
 import math
-import re
-from dataclasses import asdict
 
-from ...analysis.profiler_cost import costs
-from ...analysis.race import heats
+from ...analysis.comparison import profiler_comparisons, variant_comparisons
 from ...core import CONTROL, CaseRuns, Method
 from ...store.results import Results
 from .. import words
@@ -13,16 +10,14 @@ from ..document import Section, Table
 from ..topics import Topic
 
 _SLACK = 1.25
-_STORED_LAYOUT = re.compile(
-    r"(?P<nodes>\d+) (?P<emulated>emulated)?[^×]*× (?P<ranks>\d+) rank\(s\)"
-    r"( × (?P<threads>\d+) threads)?, \w+"
-)
 
 
 def short_budgets(results: Results) -> list[str]:
     """A clause for each study whose budget ended before some case had an interval."""
-    compared = [(one.of, one.blocks) for one in results.once(costs) if one.arm != CONTROL]
-    compared += [(one.of, one.blocks) for one in results.once(heats) if one.decides]
+    compared = [
+        (one.of, one.blocks) for one in results.once(profiler_comparisons) if one.arm != CONTROL
+    ]
+    compared += [(one.of, one.blocks) for one in results.once(variant_comparisons) if one.decides]
     plain = [(case, len(case.timed)) for case in results.cases if not case.first.compares]
     studies = {
         case.study: budget
@@ -46,7 +41,7 @@ def short_budgets(results: Results) -> list[str]:
 
 def _two_blocks_s(case: CaseRuns) -> float:
     """A comparison begins with a pilot, and a sharp method with a block of whole launches."""
-    first, whole = case.first, any(run.why_launches for run in case.runs)
+    first, whole = case.first, any(Method.TURNS in run.objections for run in case.runs)
     sharper = any(run.method != Method.LAUNCHES for run in case.runs) or not whole
     before = (2 if sharper else 1) if first.compares else 0
     return (before + 2) * max(run.block_s for run in case.runs)
@@ -64,23 +59,14 @@ def build(results: Results) -> Section | None:
             "study": case.source if len({one.source for one in results.unrun}) > 1 else "",
             "no.": str(case.case),
             "case": " ".join(f"{name}={value}" for name, value in case.params.items()),
-            "layout": _in_words(case.layout),
+            "layout": words.placement(case.layout),
         }
         for case in results.unrun
     ]
-    data = {"unrun": list(map(asdict, results.unrun))} if results.unrun else {}
+    rows = [vars(case) | {"layout": str(case.layout)} for case in results.unrun]
+    data = {"unrun": rows} if rows else {}
     section = Section("Cases not run", tables=[Table("", cells)], data=data, warnings=warnings)
     return section if warnings else None
-
-
-def _in_words(layout: str) -> str:
-    """A study's plan keeps a layout only as `Layout.stored` gives it."""
-    if not (stored := _STORED_LAYOUT.fullmatch(layout)):
-        return layout
-    nodes = words.many(int(stored["nodes"]), "emulated node" if stored["emulated"] else "node")
-    threads = f" of {stored['threads']} threads" if stored["threads"] else ""
-    each = "" if stored["nodes"] == "1" else "each of "
-    return f"{words.many(int(stored['ranks']), 'rank')}{threads} on {each}{nodes}"
 
 
 topic = Topic(5, build)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...core import Better, InputError
+from ...core import Better, InputError, Metric
 from ...system.text import some
 from . import headings as words
 from . import numbers
@@ -31,15 +31,6 @@ class ColumnChoice:
 
 
 @dataclass(frozen=True)
-class Measure:
-    """A figure that stands in for the time. Models get its inverse if more of it is better."""
-
-    name: str
-    unit: str = ""
-    better: Better = Better.LOWER
-
-
-@dataclass(frozen=True)
 class Line:
     """`cells` are the other columns, by our name for each; a cell may be a number.
 
@@ -50,7 +41,7 @@ class Line:
     kernels: str
     time_s: float
     cells: Mapping[str, int | float | str]
-    measure: Measure | None = None
+    measure: Metric | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -171,17 +162,17 @@ def _chosen(sheet: Sheet, choice: ColumnChoice) -> tuple[dict[str, int], str]:
     return columns, unit
 
 
-def _measure(sheet: Sheet, heading: str, is_rate: bool, choice: ColumnChoice) -> Measure | None:
+def _measure(sheet: Sheet, heading: str, is_rate: bool, choice: ColumnChoice) -> Metric | None:
     """What the figure under `heading` is, if it is no time."""
     is_time = words.name(heading) == TIME or (bool(sheet.figures) and _has_time_unit(heading))
     if is_rate or (choice.metric and words.is_rate(heading)):
-        return Measure(heading, "", Better.HIGHER)
+        return Metric(heading, unit="", better=Better.HIGHER)
     if not choice.metric or is_time:
         return None
     if not words.is_cost(heading) and not sheet.figures:
         problem = f"nothing says whether more or less of {heading!r} is better"
         raise _unclear(sheet, problem, f"{_BOTH}, or rate=HEADING if more is better")
-    return None if words.split_unit(heading)[0].endswith("time") else Measure(heading)
+    return None if words.split_unit(heading)[0].endswith("time") else Metric(heading, unit="")
 
 
 def _unit(heading: str) -> str:

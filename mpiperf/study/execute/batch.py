@@ -13,7 +13,7 @@ from ...core import Binding, InputError
 from ...launch import directives, schedulers
 from ...launch.allocation import assume
 from ...launch.site import Site
-from ...store.results import readable_runs
+from ...store.load import readable_runs
 from ...system.text import many
 from ..plan import dry_run
 from ..plan.folder import BATCH

@@ -3,22 +3,24 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from ...core import BASELINE, Arm, Case, Method, Role, Status
+from ...core import BASELINE, Arm, Method, Objection, Reason, Role, Status
 from ...profilers import counts
 from ...profilers.switch.loop import Loop, find_finer_loop, find_loop, slot_steps, step_times_s
 from ...profilers.switch.preloads import SEAMS_FILE, Preloads, Switch
 from ...profilers.switch.record import CallTrace, read_record
 from ...profilers.toolset import Toolset, find_tools
+from ...system.text import gist
 from ..judge.outcome import Outcome
 from ..judge.validity import judge
+from ..plan.folder import Folder
+from ..plan.history import History
 from ..plan.pilot import Pilot
 from ..plan.study import Study
 from ..plan.trial import Trial
-from .launch import attempt
+from .launch import Machine
 
 _FINER = 0.4
 
@@ -43,39 +45,49 @@ def build_libraries(study: Study) -> None:
         list(compilers.map(lambda toolset: toolset.why_unavailable(study.mpi, False), needed))
 
 
-def scout(
-    study: Study, case: Case, pilot: Pilot, unmarked: bool, block: Path, tuning: Path
-) -> Pilot:
-    def launched(name: str, of: Case, toolset: Toolset, preloads: Preloads) -> Outcome:
-        return attempt(Trial.in_block(study, of, Arm(name), block, tuning, None, toolset, preloads))
+def calibrate(machine: Machine, history: History, unmarked: bool, folder: Folder) -> Pilot:
+    """Complete the pilot in `history`, which has had its first launch."""
+    study, pilot, first = history.study, history.pilot, history.study.arms[0]
 
-    preloads = Preloads(records=unmarked and study.spec.method != Method.LAUNCHES)
-    times_s = np.full(pilot.steps, pilot.step_s)
-    recorded = {}
+    def launch(name: str, arm: Arm, tools: Toolset, preloads: Preloads) -> Outcome:
+        where, tools = folder.unfinished(history.case, "pilot"), replace(tools, preloads=preloads)
+        case, renamed = history.case_for(arm), replace(arm, name=name)
+        return machine.attempt(Trial.in_block(study, case, renamed, where, folder.tuning, tools))[0]
+
+    recording = Preloads(records=unmarked and study.spec.method != Method.LAUNCHES)
+    times_s, recorded = np.full(pilot.steps, pilot.step_s), {}
     if study.spec.profilers:
         counting = find_tools("mpi", {})
-        counted = recorded[BASELINE.name] = launched("mpi", case, counting, preloads)
-        if counted.fault and preloads.records:  # either library may be to blame
-            recorded[BASELINE.name] = launched("seams", case, Toolset(), preloads)
-            counted = launched("counts", case, counting, Preloads())
-        if (verdict := judge(counted)).status == Status.OK:
-            pilot = replace(pilot, mpi_calls=dict(counts.totals(verdict.profiles[0])))
-            times_s = counted.records[0].main_loop_s()
-        elif counted.records and not any(one.watched.world_size for one in counted.records):
-            pilot = replace(pilot, no_preload="the program was not seen to start MPI")
-    elif preloads.records:
-        for number, (name, variant) in enumerate({BASELINE.name: case, **case.rivals}.items()):
-            recorded[name] = launched(f"seams-{number}", variant, Toolset(), preloads)
-
-    if preloads.records:
+        counted = recorded[first] = launch("mpi", first, counting, recording)
+        if counted.fault and recording.records:  # either library may be to blame
+            recorded[first] = launch("sync-points", first, Toolset(), recording)
+            counted = launch("counts", first, counting, Preloads())
+        pilot = _with_counts(pilot, counted)
+        times_s = times_s if pilot.mpi_calls is None else counted.records[0].main_loop_s()
+    elif recording.records:
+        for number, arm in enumerate(study.arms):
+            recorded[arm] = launch(f"sync-points-{number}", arm, Toolset(), recording)
+    if recording.records:
         pilot, times_s = _with_loops(pilot, recorded)
-    if not may_switch(study):
-        return pilot
+    return _with_slots(study, pilot, times_s, recorded[first]) if may_switch(study) else pilot
+
+
+def _with_counts(pilot: Pilot, counted: Outcome) -> Pilot:
+    if (verdict := judge(counted)).status == Status.OK:
+        return replace(pilot, mpi_calls=dict(counts.totals(verdict.profiles[0])))
+    if counted.records and not any(one.watched.world_size for one in counted.records):
+        return replace(pilot, no_preload=Objection(Reason.NO_MPI))
+    return pilot
+
+
+def _with_slots(study: Study, pilot: Pilot, times_s: np.ndarray, recorded: Outcome) -> Pilot:
+    """Add how many steps a tool stays on, or off, when it is switched."""
     missing = Toolset(preloads=Preloads(switch=Switch(0, 0))).why_unavailable(study.mpi, False)
-    no_preload = pilot.no_preload or (missing and f"mpiperf's library is unavailable: {missing}")
-    on_gpu = any(one.gpu for outcome in recorded.values() for one in outcome.records)
-    pilot = replace(pilot, slot_steps=slot_steps(times_s, on_gpu), no_preload=no_preload)
-    record = _record(recorded[BASELINE.name]) if preloads.records else None
+    if missing and not pilot.no_preload:
+        pilot = replace(pilot, no_preload=Objection(Reason.NO_PRELOAD, (missing,)))
+    on_gpu = any(record.gpu for record in recorded.records)
+    pilot = replace(pilot, slot_steps=slot_steps(times_s, on_gpu))
+    record = _record(recorded) if recorded.trial.toolset.preloads.records else None
     return _with_finer_loop(pilot, record, times_s) if record else pilot
 
 
@@ -95,25 +107,23 @@ def _with_finer_loop(pilot: Pilot, record: CallTrace, times_s: np.ndarray) -> Pi
     return replace(pilot, finer_loop=finer, slot_steps=steps)
 
 
-def _with_loops(pilot: Pilot, recorded: dict[str, Outcome]) -> tuple[Pilot, np.ndarray]:
-    """And the time of each of the first program's steps."""
+def _with_loops(pilot: Pilot, recorded: dict[Arm, Outcome]) -> tuple[Pilot, np.ndarray]:
+    """The pilot with each arm's loop, and the time of each of the first arm's steps."""
     loops: dict[str, Loop] = {}
     times_s = none = np.empty(0)
-    for name, outcome in recorded.items():
+    for arm, outcome in recorded.items():
         if not (record := _record(outcome)):
-            why = "several of its threads make collective calls"
+            why = Objection(Reason.THREADED_COLLECTIVES)
             if outcome.fault:
-                why = f"it does not run under mpiperf's library: {outcome.fault}".splitlines()[0]
-            why = why.rstrip(".")
-            return replace(pilot, no_steps=f"{pilot.no_steps}, and {why}", no_preload=why), none
+                why = Objection(Reason.CALIBRATION_FAILED, (gist(str(outcome.fault)),))
+            return replace(pilot, no_steps=why, no_preload=why), none
         if not (loop := find_loop(record.seams)):
-            why = "too few collective calls to find its steps by"
-            return replace(pilot, no_steps=f"{pilot.no_steps}, and {why}"), none
-        loops[name] = loop
-        if name == BASELINE.name:
+            return replace(pilot, no_steps=Objection(Reason.FEW_COLLECTIVES)), none
+        loops[arm.name] = loop
+        if arm == BASELINE:
             times_s = step_times_s(record, loop)
 
     if len({(loop.calls, loop.steps) for loop in loops.values()}) > 1:
-        return replace(pilot, no_steps="the variants' collective calls do not correspond"), none
+        return replace(pilot, no_steps=Objection(Reason.UNLIKE_COLLECTIVES)), none
     step_s = usual_step_s(times_s) if loops[BASELINE.name].calls else float(times_s.mean())
     return replace(pilot, steps=len(times_s), step_s=step_s, loops=loops), times_s

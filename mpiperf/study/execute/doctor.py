@@ -3,12 +3,13 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from ... import apps
-from ...core import PASSED, Arm, InputError, Status
+from ...core import PASSED, Arm, Case, InputError, Status
 from ...launch import library
 from ...launch.allocation import Allocation, detect
 from ...launch.layout import cores_here
@@ -16,12 +17,17 @@ from ...profilers import counts
 from ...profilers import toolset as toolsets
 from ...profilers.pmpi import forward
 from ...system.text import many
-from ..judge.validity import Verdict, judge
+from ..judge.validity import Verdict
+from ..plan.blocks import Block
+from ..plan.history import StudySoFar
+from ..plan.pilot import Pilot
 from ..plan.planner import plan
 from ..plan.spec import check_spec
+from ..plan.strategies import Once
 from ..plan.study import Study
 from ..plan.trial import Trial
-from .launch import attempt
+from .driver import Judged, Workspace, drive
+from .launch import Machine
 from .node_checks import Diagnosis, examine_nodes
 
 _PROBE = """
@@ -113,6 +119,20 @@ def _launches(keys: Mapping[str, object], folder: Path) -> Iterator[Diagnosis]:
         yield Diagnosis(name, verdict.status == Status.OK, _explain(verdict) or _proof(verdict))
 
 
+class _Scratch(Workspace):
+    """It keeps only the verdicts."""
+
+    def __init__(self, study: Study, folder: Path) -> None:
+        self.study, self.folder = study, folder
+        self.verdicts: list[Verdict] = []
+
+    def trial(self, case: Case, arm: Arm) -> Trial:
+        return Trial.in_block(self.study, case, arm, self.folder, self.folder / "tuning")
+
+    def keep(self, block: Block, judged: Sequence[Judged], began: float) -> None:
+        self.verdicts += [verdict for _, verdict in judged]
+
+
 def try_arm(
     study: Study,
     name: str,
@@ -120,10 +140,12 @@ def try_arm(
     folder: Path,
     mpi_calls: Mapping[str, int] | None = None,
 ) -> Verdict:
-    """Launch the study's first case once, and judge it."""
-    case, tuning = study.cases[0], folder / "tuning"
-    trial = Trial.in_block(study, case, Arm(name), folder, tuning, toolset=toolset)
-    return judge(attempt(trial), None, mpi_calls)
+    """Run the study's first case once, under these tools alone."""
+    study, machine = replace(study, toolsets={Arm(name): toolset}), Machine()
+    so_far, scratch = StudySoFar(study, machine.memory_bytes()), _Scratch(study, folder)
+    so_far.update(study.cases[0], pilot=Pilot(mpi_calls=dict(mpi_calls) if mpi_calls else None))
+    drive(Once(), so_far, machine, scratch)
+    return scratch.verdicts[0]
 
 
 def _explain(verdict: Verdict) -> str:
@@ -131,8 +153,8 @@ def _explain(verdict: Verdict) -> str:
 
 
 def _proof(verdict: Verdict) -> str:
-    counted = ", with the right call counts" * (verdict.checks["call_counts"] == PASSED)
-    forwarded = " once _c calls are forwarded" * (forward.NOTE in verdict.notes)
+    counted = ", with the right call counts" if verdict.checks["call_counts"] == PASSED else ""
+    forwarded = " once _c calls are forwarded" if forward.NOTE in verdict.notes else ""
     return f"attached to a trial run{counted}{forwarded}"
 
 

@@ -8,7 +8,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +39,7 @@ from ..plan.probes import PROBED_BLOCKS, is_wanted
 from ..plan.programs import linked_mpi
 from ..plan.study import Study
 from ..plan.trial import Trial
-from .launch import attempt
+from .launch import Machine
 
 _PROBE = Program("probe", Kind.APP, "mpiperf.rank.python.probe:app", python=(sys.executable,))
 _PROBE_TIMEOUT_S = 600.0
@@ -55,30 +54,21 @@ class _Unexplained(Exception):
         self.fault = fault
 
 
-def extended(verdict: Verdict, outcome: Outcome, folder: Folder, earlier: Sequence[Run]) -> Verdict:
+def extended(
+    machine: Machine, folder: Folder, earlier: Sequence[Run], outcome: Outcome, verdict: Verdict
+) -> Verdict:
     """The verdict on a run, with the tables that are due. A launch that fails leaves a note."""
-    trial = outcome.trial
-    study, case, first = trial.study, trial.case, trial.study.arms[0]
-    done = sum(run.arm == first and run.is_valid for run in earlier)
-    if trial.arm != first or not verdict.status.is_valid or done >= PROBED_BLOCKS:
+    study, case = outcome.trial.study, outcome.trial.case
+    done = sum(run.arm == study.arms[0] and run.is_valid for run in earlier)
+    if outcome.trial.arm != study.arms[0] or not verdict.status.is_valid or done >= PROBED_BLOCKS:
         return verdict
-    leads = next(other for other in study.cases if other.conditions == case.conditions)
-    wanted = is_wanted(study)
-    due: dict[str, Callable[[Study, Case, Path, Path], Tables]] = {}
-    doubtful = verdict.checks["world_size"] == NOT_CHECKED and _may_be_copies(study, case)
-    if not done and (wanted or doubtful) and case.scaling != Scaling.COPIES:
-        due["The time spent in MPI" if wanted else "The size of MPI's world"] = partial(
-            _profile, main_loop=outcome.records[0].main_loop
-        )
-    if wanted and leads.number == case.number:
-        due["The machine's speeds"] = _probe
 
+    doubtful = verdict.checks["world_size"] == NOT_CHECKED and _may_be_copies(study, case)
     tables: Tables = {}
-    notes = []
-    where = folder.unfinished(case, "explain")
-    for subject, measurement in due.items():
+    notes, where = [], folder.unfinished(case, "explain")
+    for subject, measure in _due(outcome.trial, not done, doubtful).items():
         try:
-            tables = {**tables, **measurement(study, case, where, folder.tuning)}
+            tables = {**tables, **measure(machine, outcome, where)}
         except (_Unexplained, InputError) as cause:
             fault = cause.fault if isinstance(cause, _Unexplained) else None
             if doubtful and fault and (wrong := _wrong_world(study, fault)):
@@ -86,10 +76,25 @@ def extended(verdict: Verdict, outcome: Outcome, folder: Folder, earlier: Sequen
             notes.append(f"{subject} could not be measured: {str(cause).splitlines()[0]}")
         finally:
             owned.remove_tree(where)
+
     if any("mpi_ranks" in profile.tables for profile in verdict.profiles):  # it has its own
         tables = {name: table for name, table in tables.items() if name not in _BY_SITE}
     profiles = [*verdict.profiles, Profile(None, tables=tables)]
     return replace(verdict, profiles=profiles, notes=[*verdict.notes, *notes])
+
+
+def _due(
+    trial: Trial, is_first: bool, doubtful: bool
+) -> dict[str, Callable[[Machine, Outcome, Path], Tables]]:
+    """Each launch that should follow this trial, by what it measures."""
+    study, case, wanted = trial.study, trial.case, is_wanted(trial.study)
+    due: dict[str, Callable[[Machine, Outcome, Path], Tables]] = {}
+    if is_first and (wanted or doubtful) and case.scaling != Scaling.COPIES:
+        due["The time spent in MPI" if wanted else "The size of MPI's world"] = _profile
+    alike = (other.key for other in study.cases if other.conditions == case.conditions)
+    if wanted and next(alike, case.key) == case.key:
+        due["The machine's speeds"] = _probe
+    return due
 
 
 def _may_be_copies(study: Study, case: Case) -> bool:
@@ -110,37 +115,39 @@ def _wrong_world(study: Study, fault: Fault) -> str:
     return str(fault) if fault.kind == Cause.WRONG_WORLD else ""
 
 
-def _run(trial: Trial) -> tuple[Sequence[Record], Sequence[Profile]]:
-    outcome = attempt(trial)
+def _run(machine: Machine, trial: Trial) -> tuple[Sequence[Record], Sequence[Profile]]:
+    (outcome,) = machine.attempt(trial)
     verdict = judge(outcome)
     if not verdict.status.is_valid:
         raise _Unexplained(verdict.reason, verdict.fault)
     return outcome.records, verdict.profiles
 
 
-def _probe(study: Study, case: Case, where: Path, tuning: Path) -> Tables:
+def _probe(machine: Machine, after: Outcome, where: Path) -> Tables:
+    study, case, tuning = after.trial.study, after.trial.case, after.trial.tuning
     mpi = library.of_python()
     if mpi.library.resolve() != study.mpi.library.resolve():
         raise _Unexplained(
             f"mpi4py loads {mpi.library}, and the program {study.mpi.library}. "
             "Set MPI4PY_LIBMPI to the program's library."
         )
-    spec = study.spec.model_copy(update={"timeout": _PROBE_TIMEOUT_S})
+    spec = study.spec.model_copy(update={"timeout": _PROBE_TIMEOUT_S, "inputs": []})
     probe = Case(case.number, _PROBE, {"steps": 0}, case.layout, env=case.env)
     trial = Trial.in_block(
-        replace(study, spec=spec), probe, Arm("probe"), where, tuning, toolset=toolsets.Toolset()
+        replace(study, spec=spec), probe, Arm("probe"), where, tuning, toolsets.Toolset()
     )
-    parts = [record.tables()["machine"] for record in _run(trial)[0]]
+    parts = [record.tables()["machine"] for record in _run(machine, trial)[0]]
     ranks = np.repeat(np.arange(len(parts)), len(parts[0]["probe"]))
     return {
         "machine": {"rank": ranks} | {c: np.concatenate([p[c] for p in parts]) for c in parts[0]}
     }
 
 
-def _profile(study: Study, case: Case, where: Path, tuning: Path, main_loop: int) -> Tables:
-    plain, tools = replace(case, coupling=None), toolsets.find_tools("mpi", {})
-    trial = Trial.in_block(study, plain, Arm("mpi"), where, tuning, toolset=tools)
-    records, (profile,) = _run(replace(trial, main_loop=main_loop))
+def _profile(machine: Machine, after: Outcome, where: Path) -> Tables:
+    study, plain = after.trial.study, replace(after.trial.case, coupling=None)
+    arm, tools = replace(after.trial.arm, name="mpi"), toolsets.find_tools("mpi", {})
+    trial = Trial.in_block(study, plain, arm, where, after.trial.tuning, tools)
+    records, (profile,) = _run(machine, replace(trial, main_loop=after.records[0].main_loop))
     # As in a run's own times, the first step is start-up. With no later one, the whole run counts.
     stepped = max(0, len(records[0].main_loop_s()) - 1)
     totals: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0])

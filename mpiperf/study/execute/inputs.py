@@ -69,8 +69,9 @@ def _stage(trial: Trial) -> _Staged:
     if trial.stdin:
         trial.stdin.write_bytes(view.piped)
 
-    sources = {name: trial.study.home / name for name in view.files} | dict(trial.case.inputs)
-    templates = {*trial.case.inputs, *view.listed}
+    inputs = trial.study.inputs(trial.arm, trial.case)
+    sources = {name: trial.study.home / name for name in view.files} | inputs
+    templates = {*inputs, *view.listed}
     for name, source in sources.items():
         if name in view.linked_scripts:
             # A script that resolves its own path must find the files beside its target.

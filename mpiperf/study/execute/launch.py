@@ -3,6 +3,7 @@
 import errno
 import os
 import tempfile
+import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...core import Cause, Fault, RunError
+from ...launch.allocation import seconds_left
 from ...launch.jobs import run_together
+from ...launch.layout import memory_here
 from ...rank.record import Record
 from ...rank.spool import Deliveries, prepare
 from ...system import owned
@@ -21,13 +24,30 @@ from .inputs import staged_inputs
 _FULL_BYTES = 1 << 16
 
 
-def unavailable(trial: Trial) -> Outcome | None:
+def _unavailable(trial: Trial) -> Outcome | None:
     reason = trial.why_unavailable()
     return Outcome(trial, fault=Fault(Cause.UNAVAILABLE, reason)) if reason else None
 
 
-def attempt(trial: Trial) -> Outcome:
-    return unavailable(trial) or launch([trial])[0]
+class Machine:
+    """Where trials run, and the clock that they run by. A test replaces either."""
+
+    def launch(self, trials: Sequence[Trial]) -> list[Outcome]:
+        return launch(trials)
+
+    def attempt(self, *trials: Trial) -> list[Outcome]:
+        """Launch them together, unless a tool is missing. Then only its trial has an outcome."""
+        return list(filter(None, map(_unavailable, trials))) or self.launch(trials)
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def seconds_left(self) -> float | None:
+        """Of the batch job's wall time, if there is one."""
+        return seconds_left()
+
+    def memory_bytes(self) -> int:
+        return memory_here()
 
 
 def launch(trials: Sequence[Trial]) -> list[Outcome]:

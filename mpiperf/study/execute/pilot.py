@@ -18,11 +18,12 @@ from ..judge.outcome import Outcome
 from ..judge.output import read_output, require_metrics
 from ..judge.validity import judge
 from ..plan.folder import Folder
+from ..plan.history import History
 from ..plan.pilot import MIN_TURNS, Pilot
 from ..plan.study import Study
 from ..plan.trial import Trial
-from .calibrate import may_switch, scout, usual_step_s
-from .launch import attempt
+from .calibrate import calibrate, may_switch, usual_step_s
+from .launch import Machine
 from .save import lone_run
 
 _RUN_S = 3.0  # how long an app steps in a comparison when `steps` is not given
@@ -32,18 +33,16 @@ _MAX_STEPS = 100_000
 
 
 def stored(folder: Folder, case: Case) -> Pilot | None:
-    """None if there is none that can be used: the pilot is then flown again."""
+    """None if there is none that can be used: the pilot is then measured again."""
     try:
         return TypeAdapter(Pilot).validate_json((folder.case(case) / "pilot.json").read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
 
 
-def is_needed(study: Study) -> bool:
-    return study.compares or study.cases[0].program.kind == Kind.APP
-
-
-def fly(study: Study, case: Case, folder: Folder, earlier: Sequence[Run] = ()) -> Pilot | Outcome:
+def measure(
+    machine: Machine, study: Study, case: Case, folder: Folder, earlier: Sequence[Run]
+) -> Pilot | Outcome:
     """Make a case's pilot launches; or return the outcome, if the first one fails.
 
     earlier: the study's runs so far, of every case.
@@ -55,9 +54,8 @@ def fly(study: Study, case: Case, folder: Folder, earlier: Sequence[Run] = ()) -
         brief = Pilot(short).applied_to(case)
     if case.coupling:  # it checks the lengths against the app's kernels, and loops nothing
         brief = replace(brief, coupling=replace(case.coupling, rounds=0))
-    outcome = attempt(
-        Trial.in_block(study, brief, study.arms[0], block, folder.tuning, toolset=Toolset())
-    )
+    trial = Trial.in_block(study, brief, study.arms[0], block, folder.tuning, Toolset())
+    (outcome,) = machine.attempt(trial)
     if outcome.fault:
         if outcome.fault.kind == Cause.CIRCULAR:
             raise InputError(f"{outcome.fault.details} Then give -o a new folder.")
@@ -67,14 +65,16 @@ def fly(study: Study, case: Case, folder: Folder, earlier: Sequence[Run] = ()) -
         run = lone_run(outcome, judge(outcome))
         require_metrics([read_output(run, study, block, None)], earlier)
 
-    pilot = _measure(study, case, outcome) if study.compares else Pilot()
+    pilot = _of_steps(study, case, outcome) if study.compares else Pilot()
     if case.program.kind == Kind.APP and pilot.steps:
         # Runs that outlived their pilot's file fix the length of the rest.
-        own = (run for run in earlier if run.case.number == case.number and run.is_baseline)
-        pilot = replace(pilot, steps=next((run.steps for run in own if run.steps), pilot.steps))
+        own = (run for run in earlier if run.case.key == case.key and run.is_baseline)
+        pilot = replace(
+            pilot, steps=next((run.times.steps for run in own if run.times.steps), pilot.steps)
+        )
     if study.compares:
         unmarked = not pilot.steps and not any(record.regions() for record in outcome.records)
-        pilot = scout(study, pilot.applied_to(case), pilot, unmarked, block, folder.tuning)
+        pilot = calibrate(machine, History(study, case, pilot, [], 0), unmarked, folder)
     owned.remove_tree(block)
     keep(folder, case, pilot)
     return pilot
@@ -85,13 +85,13 @@ def keep(folder: Folder, case: Case, pilot: Pilot) -> None:
     write_json(folder.case(case) / "pilot.json", asdict(pilot))
 
 
-def _measure(study: Study, case: Case, outcome: Outcome) -> Pilot:
+def _of_steps(study: Study, case: Case, outcome: Outcome) -> Pilot:
     first = outcome.records[0]
     times_s = first.main_loop_s()
     if not len(times_s):
         return Pilot()
     step_s = usual_step_s(times_s)
-    exclusive = first.gpu.why_exclusive(len(study.arms)) if first.gpu else ""
+    exclusive = first.gpu.why_exclusive(len(study.arms)) if first.gpu else None
     pilot = Pilot(len(times_s), step_s, exclusive=exclusive, main_loop=first.main_loop)
     if case.program.kind != Kind.APP:
         return pilot

@@ -7,7 +7,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ...core import Binding, Run, Status
+from ...core import Binding, Run, Status, StudySettings
+from ...stats.intervals import PILOT_BLOCKS
 from ...store.write import write_run
 from ...system import owned
 from ..judge.outcome import Outcome
@@ -48,7 +49,7 @@ def discard(trial: Trial) -> None:
 
 
 def lone_run(outcome: Outcome, verdict: Verdict) -> Run:
-    """The run as a study of its own. The driver gives it its place in a block."""
+    """The run as a study of its own. A study's folder gives it its place in a block."""
     trial, records, name = outcome.trial, outcome.records, uuid.uuid4().hex
     study, layout = trial.study, trial.case.layout
     external, launched = layout.binding == Binding.EXTERNAL, verdict.status != Status.UNAVAILABLE
@@ -71,9 +72,8 @@ def lone_run(outcome: Outcome, verdict: Verdict) -> Run:
         trial.method,
         verdict.status,
         made,
+        _settings(trial),
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        seed=trial.turns.seed if trial.turns else study.seed,
-        overhead_budget=study.spec.overhead_budget,
         reason=verdict.reason,
         checks=verdict.checks,
         notes=verdict.notes,
@@ -83,6 +83,16 @@ def lone_run(outcome: Outcome, verdict: Verdict) -> Run:
         output_bytes=verdict.output_bytes,
         aided=bool(trial.toolset.preloads.libraries),
         fault=verdict.fault.kind if verdict.fault else "",
-        variant=study.variant_of(trial.arm),
-        decide_by=study.spec.decide_by,
+    )
+
+
+def _settings(trial: Trial) -> StudySettings:
+    study, spec = trial.study, trial.study.spec
+    return StudySettings(
+        compared=[arm.name for arm in study.arms[1:] if spec.profilers],
+        seed=trial.turns.seed if trial.turns else study.seed,
+        overhead_budget=spec.overhead_budget,
+        precision=spec.precision or 0,
+        pilot_blocks=PILOT_BLOCKS if spec.precision else 0,
+        decide_by=spec.decide_by,
     )

@@ -4,7 +4,7 @@ import glob
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,14 +15,14 @@ from ...profilers.toolset import find_tools
 from ...rank.job import announced_launch
 from ...rank.spool import Deliveries, SpoolFlag, flags, is_spool, prepare, raise_flag
 from ...rank.supervisor.supervise import supervise
-from ...system import owned, processes
+from ...system import owned
 from ...system.atomic import drafts
 from ..judge.outcome import Outcome, diagnose, failure
 from ..plan.probes import default_tools
 from ..plan.study import Study
 from ..plan.trial import Trial
 from .destination import Destination
-from .launch import gather, launch, snapshot
+from .launch import Machine, gather, snapshot
 from .lock import locked
 
 _FOR_CUT_S = 20.0  # Slurm follows SIGTERM with SIGKILL after 30 s
@@ -65,15 +65,15 @@ def run_once(study: Study, profiler: str, path: Path, force: bool, rank: int | N
                 _turn_others_away(spool)
             raise
         # The files of a profiler that was not asked for are not kept.
-        keeper = lone.Keeper(trial, destination, keeps_output=bool(profiler))
-        try:
-            outcome = launch([trial])[0] if rank is None else _join(trial, rank)
-        except (SystemExit, KeyboardInterrupt):  # as the command line meets SIGTERM and Ctrl-C
-            keeper.after_signal()
-            raise
-        assert outcome
-        with processes.uninterrupted():
-            return keeper.after_exit(outcome)
+        machine = Machine() if rank is None else _UnderLauncher()
+        return lone.run_and_store(trial, machine, destination, keeps_output=bool(profiler))
+
+
+class _UnderLauncher(Machine):
+    """The user's launcher has started the ranks, and this process is rank 0."""
+
+    def launch(self, trials: Sequence[Trial]) -> list[Outcome]:
+        return list(filter(None, [_join(trials[0], 0)]))
 
 
 @contextmanager

@@ -1,8 +1,6 @@
 """Stop a study before its scheduler does, so that no node time goes on a block that is lost."""
 
-import time
-
-from ...launch.allocation import seconds_left
+from .launch import Machine
 
 _SLACK = 1.25  # a block may take this much longer than the last did
 _MARGIN_S = 60.0  # for saving and for the closing report; less in a short job
@@ -13,11 +11,11 @@ class OutOfTime(Exception):
 
 
 class WallTime:
-    def __init__(self) -> None:
-        left_s = seconds_left()
+    def __init__(self, machine: Machine) -> None:
+        left_s, self._now = machine.seconds_left(), machine.now
         self._stop = None
         if left_s is not None:
-            self._stop = time.monotonic() + left_s - min(_MARGIN_S, abs(left_s) / 10)
+            self._stop = self._now() + left_s - min(_MARGIN_S, abs(left_s) / 10)
         self._begun = False
 
     def check(self, expected_s: float) -> None:
@@ -27,7 +25,7 @@ class WallTime:
         """
         needed_s = _SLACK * expected_s if self._begun else 0.0
         self._begun = True
-        if self._stop is not None and time.monotonic() + needed_s > self._stop:
+        if self._stop is not None and self._now() + needed_s > self._stop:
             raise OutOfTime(
                 "Stopped before the wall time, with the study unfinished. "
                 "Finished blocks are kept: the next job resumes it."

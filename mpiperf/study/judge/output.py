@@ -29,16 +29,34 @@ def read_output(run: Run, study: Study, block: Path, reference: Run | None) -> R
     reference: the run whose answers it must repeat.
     """
     patterns, within = study.spec.patterns, study.view.within
+    settings = replace(run.settings, patterns=patterns)
     if not run.is_valid:
-        return Read(replace(run, patterns=patterns), {})
-    stale = [pattern for pattern in run.patterns if pattern not in patterns]
-    old_checks = [check for check in stale if check.purpose == Purpose.CHECK]
-    checks = {k: v for k, v in run.checks.items() if k not in map(check_key, old_checks)}
-    answers = {k: v for k, v in run.answers.items() if k not in (c.name for c in old_checks)}
+        return Read(replace(run, settings=settings), {})
 
-    wanted = [pattern for pattern in patterns if pattern.purpose == Purpose.CHECK]
+    read = replace(_checked(run, study, block, reference), settings=settings, metrics={})
+    if not read.is_valid or run.method != Method.LAUNCHES:  # its own clock ran on while it slept
+        return Read(read, {})
+    metrics, missing = {}, {}
+    for metric in (pattern for pattern in patterns if pattern.purpose == Purpose.METRIC):
+        known = metric in run.settings.patterns and metric.name in run.metrics
+        found = Found(run.metrics[metric.name]) if known else _search(metric, run, block, within)
+        if found.problem:
+            missing[metric.name] = f"the metric {metric.name}: {found.problem}"
+        else:
+            metrics[metric.name] = found.value
+    return Read(replace(read, metrics=metrics), missing)
+
+
+def _checked(run: Run, study: Study, block: Path, reference: Run | None) -> Run:
+    """The run under the study's present checks, without those that were dropped."""
+    wanted = [pattern for pattern in study.spec.patterns if pattern.purpose == Purpose.CHECK]
+    earlier = [pattern for pattern in run.settings.patterns if pattern.purpose == Purpose.CHECK]
+    dropped = [check for check in earlier if check not in wanted]
+    checks = {k: v for k, v in run.checks.items() if k not in map(check_key, dropped)}
+    answers = {k: v for k, v in run.answers.items() if k not in (check.name for check in dropped)}
+
     for check in (check for check in wanted if check_key(check) not in checks):
-        value, problem = _search(check, run, block, within)
+        value, problem = _search(check, run, block, study.view.within)
         if not problem and check.tolerance is not None:
             answers[check.name] = value
             expected = reference.answers.get(check.name, value) if reference else value
@@ -50,21 +68,10 @@ def read_output(run: Run, study: Study, block: Path, reference: Run | None) -> R
         checks[check_key(check)] = (
             f"the check {check.name} failed: {problem}" if problem else PASSED
         )
-    read = replace(run, patterns=patterns, checks=checks, answers=answers, metrics={})
-    if failed := [checks[key] for key in map(check_key, wanted) if checks[key] != PASSED]:
-        return Read(replace(read, status=Status.INVALID, reason="\n".join(failed)), {})
-    if run.method != Method.LAUNCHES:  # its own clock ran on while it slept
-        return Read(read, {})
 
-    metrics, missing = {}, {}
-    for metric in (pattern for pattern in patterns if pattern.purpose == Purpose.METRIC):
-        known = metric in run.patterns and metric.name in run.metrics
-        found = Found(run.metrics[metric.name]) if known else _search(metric, run, block, within)
-        if found.problem:
-            missing[metric.name] = f"the metric {metric.name}: {found.problem}"
-        else:
-            metrics[metric.name] = found.value
-    return Read(replace(read, metrics=metrics), missing)
+    run = replace(run, checks=checks, answers=answers)
+    failed = [checks[key] for key in map(check_key, wanted) if checks[key] != PASSED]
+    return replace(run, status=Status.INVALID, reason="\n".join(failed)) if failed else run
 
 
 def check_key(check: Pattern) -> str:
@@ -81,14 +88,14 @@ def reference_for(run: Run, judged: Sequence[Run]) -> Run | None:
 def require_metrics(reads: Sequence[Read], others: Sequence[Run] = ()) -> None:
     """Refuse a metric that no run of some program has given."""
     runs = [*others, *(read.run for read in reads)]
-    given = {(run.variant, name) for run in runs for name in run.metrics}
+    given = {(run.arm.variant, name) for run in runs for name in run.metrics}
     for run, missing in reads:
         for name, problem in missing.items():
-            if (run.variant, name) not in given:
-                whose = f"in variant {run.variant}, " if run.variant else ""
+            if (run.arm.variant, name) not in given:
+                whose = f"in variant {run.arm.variant}, " if run.arm.variant else ""
                 raise InputError(
-                    f"{whose}{problem}\nMend the pattern, and give the same command again: "
-                    "finished runs are read anew, not repeated."
+                    f"{whose}{problem}\nCorrect the pattern, and give the same command again: "
+                    "finished runs are read again, not repeated."
                 )
 
 

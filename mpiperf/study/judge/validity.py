@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ...analysis.switched import TABLE as SWITCH_TABLE
 from ...core import NOT_CHECKED, PASSED, Binding, Cause, Fault, Method, Profile, Status
 from ...profilers import counts
 from ...profilers.interface import NoProfile, Profiler, Seen
@@ -14,6 +13,7 @@ from ...profilers.pmpi import forward
 from ...profilers.switch import output as switch_output
 from ...profilers.switch.preloads import SWITCH_FILE
 from ...rank.record import Record, remarks
+from ...store.format import SWITCH_TABLE
 from ...system.text import many
 from ..plan.placeholders import fill
 from ..plan.trial import Trial

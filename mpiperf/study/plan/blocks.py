@@ -1,19 +1,17 @@
-"""Which block a case needs next, decided from its finished runs alone, so that resuming is free."""
+"""Which arms a case needs in its next block, and by which method."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...analysis.budget import DEFAULT_BUDGET_PERCENT
-from ...analysis.race import heats_of
-from ...core import CONTROL, DEFAULT_BLOCKS, Arm, CaseRuns, Method
+from ...analysis.method_choice import is_lasting, lasting_objections
+from ...analysis.profiler_cost import DEFAULT_BUDGET_PERCENT
+from ...core import CONTROL, Arm, Case, Method, MethodChoice
 from ...profilers.switch.preloads import Preloads, Switch
-from ...stats.intervals import PILOT_BLOCKS, blocks_for_precision
 from ...stats.judging import JUDGING_BLOCKS, Ruling
-from .history import Choice, History
+from .history import History
 from .planner import PLAIN_BLOCKS
 
-MAX_BLOCKS = 1000  # of a case, when a precision or a budget decides
 _SHARP_PER_PLAIN = 3
 _FIRST_BLOCKS = 4  # before these, no arm counts as decided
 _UNDECIDED_PER_DECIDED = 3
@@ -22,10 +20,19 @@ _SWITCHED_PER_OTHER = 20  # under a budget, for each plain launch and each of th
 
 @dataclass(frozen=True)
 class Block:
+    """Some arms of one case, each launched once.
+
+    explains: its first arm may be followed by the launches that explain a layout's time.
+    left, left_s: estimates of what is to come, this block included; None if there are none yet.
+    """
+
+    case: Case
     method: Method
     arms: tuple[Arm, ...]
-    choices: Mapping[Arm, Choice] = field(default_factory=dict)
-    left: int = 1  # an estimate of the case's blocks to come, this one included
+    choices: Mapping[Arm, MethodChoice] = field(default_factory=dict)
+    explains: bool = True
+    left: int | None = None
+    left_s: float | None = None
 
 
 class _Need(NamedTuple):
@@ -38,15 +45,16 @@ class _Need(NamedTuple):
     pace: int = 1
 
 
-def next_block(history: History) -> Block | None:
+def next_block(history: History, wanted: Callable[[Arm], int]) -> Block | None:
+    """`wanted` gives the number of blocks that an arm should have in all."""
     first = history.study.arms[0]
     if history.given_up(first):
         return None
     if not history.study.compares:
-        left = _blocks_wanted(history, first) - history.finished(first, Method.LAUNCHES)
-        return Block(Method.LAUNCHES, (first,), left=left) if left > 0 else None
+        left = wanted(first) - history.finished(first, Method.LAUNCHES)
+        return Block(history.case, Method.LAUNCHES, (first,), left=left) if left > 0 else None
 
-    needs = [need for need in _needs(history) if need.done < need.wanted]
+    needs = [need for need in _needs(history, wanted) if need.done < need.wanted]
     if not needs:
         return None
     left = sum(max((n.wanted - n.done for n in needs if n.method == m), default=0) for m in Method)
@@ -62,21 +70,25 @@ def next_block(history: History) -> Block | None:
     if method == Method.TURNS:
         arms.sort(key=lambda arm: history.finished(arm, method))
         del arms[history.resident_arms() - 1 :]
-    return Block(
-        method, (*arms,) if method == Method.SWITCH else (first, *arms), history.choices, left
-    )
+    joining = tuple(arms) if method == Method.SWITCH else (first, *arms)
+    return Block(history.case, method, joining, history.choices, left=left)
 
 
-def _needs(history: History) -> list[_Need]:
+def _needs(history: History, blocks_wanted: Callable[[Arm], int]) -> list[_Need]:
     spec, needs = history.study.spec, []
     decided = _decided(history) if spec.budget and spec.profilers else set()
     for arm, choice in history.choices.items():
-        evidence, wanted = history.evidence[arm], _blocks_wanted(history, arm)
+        evidence, wanted = history.evidence[arm], blocks_wanted(arm)
         done, plain = history.finished(arm, choice.method), history.finished(arm, Method.LAUNCHES)
         if arm == CONTROL:  # it joins the tools' blocks, and needs only an interval of its own
             wanted = 1 if choice.method == Method.SWITCH else 2
-        # A method's reason is stored with a run, so an arm that has a new one needs one more.
-        if choice.why_launches and not any(run.why_launches for run in evidence.own):
+        # The report learns of an obstacle from the runs, so a new one needs one more of them.
+        obstacle = choice.objections.get(Method.TURNS)
+        if (
+            obstacle
+            and is_lasting(obstacle)
+            and Method.TURNS not in lasting_objections(evidence.own)
+        ):
             wanted = max(wanted, done + 1)
         pace = _UNDECIDED_PER_DECIDED if arm in decided else 1
         needs.append(_Need(arm, choice.method, done, wanted, pace))
@@ -98,7 +110,7 @@ def _needs(history: History) -> list[_Need]:
 def _control_joins(history: History, method: Method, launched: int) -> bool:
     if (choice := history.choices.get(CONTROL)) is None or choice.method != method:
         return False
-    # A switched control is a launch more in each block, which time that is limited can ill spare.
+    # When time is limited, switch the control only rarely: it costs an extra launch in its block.
     limited = history.study.spec.budget or history.study.spec.precision
     due = _SWITCHED_PER_OTHER * history.finished(CONTROL, method) <= launched
     return not limited or method != Method.SWITCH or due
@@ -122,22 +134,6 @@ def _decided(history: History) -> set[Arm]:
         and not any(own.percent.overlaps(f.percent) for f in figures.values() if f is not own)
     }
     return decided if len(decided) < len(figures) else set()
-
-
-def _blocks_wanted(history: History, arm: Arm) -> int:
-    spec = history.study.spec
-    if not spec.precision:
-        return spec.blocks or (MAX_BLOCKS if spec.budget else DEFAULT_BLOCKS)
-    piloted = (ratios for ratios in _log_ratios(history, arm) if len(ratios) >= PILOT_BLOCKS)
-    needed = max((blocks_for_precision(r, spec.precision) for r in piloted), default=PILOT_BLOCKS)
-    return min(needed, spec.blocks or MAX_BLOCKS)
-
-
-def _log_ratios(history: History, arm: Arm) -> list[Sequence[float]]:
-    """The samples of each figure that decides about an arm."""
-    if history.study.spec.variant and history.runs:
-        return [heat.log_ratios for heat in heats_of(CaseRuns(history.runs), arm) if heat.decides]
-    return [list(history.evidence[arm].figure(history.choices[arm].method).log_ratios)]
 
 
 def preloads_for(history: History, method: Method, arm: Arm, seed: int) -> Preloads:

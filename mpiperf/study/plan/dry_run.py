@@ -78,11 +78,11 @@ def launches(study: Study, path: Path) -> Iterator[str]:
             yield f"# A host's ranks pin themselves to its physical cores {cores}."
         block = folder.unfinished(case, f"{folder.next_block(case):03}")
         for arm in study.arms:
-            trial = Trial.in_block(study, case, arm, block, folder.tuning)
+            trial = Trial.in_block(study, study.case_under(arm, case), arm, block, folder.tuning)
             if reason := trial.why_unavailable():
                 yield f"# {arm.name} is unavailable: {' '.join(reason.split())}"
                 continue
             settings = [f"{name}={value}" for name, value in trial.launch.env.items()]
             command = shlex.join(["env", *settings, *trial.launch.argv])
-            yield f"# {study.variant_of(arm) or arm.name}"
+            yield f"# {arm.label}"
             yield f"cd {shlex.quote(str(trial.folder))} && {command}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from ...core import BASELINE, Arm, Case, Kind
+from ...core import BASELINE, Arm, Case, Kind, Objection, Reason
 from ...profilers.switch.loop import Loop
 
 TURN_S = 0.025
@@ -24,11 +24,11 @@ class Pilot:
     steps: int = 0
     step_s: float = 0.0
     mpi_calls: dict[str, int] | None = None
-    exclusive: str = ""  # why two of the program cannot be resident at once
+    exclusive: Objection | None = None  # why two of the program cannot be resident at once
     loops: dict[str, Loop] = field(default_factory=dict)
     slot_steps: int | None = None
-    no_steps: str = "the program has no step marks"
-    no_preload: str = ""
+    no_steps: Objection = Objection(Reason.NO_MARKS)  # noqa: RUF009  (it is frozen)
+    no_preload: Objection | None = None
     admitted: int | None = None
     finer_loop: Loop | None = None
     main_loop: int = 0  # of the marked loops, the one that takes the time
@@ -54,10 +54,7 @@ class Pilot:
         return fitting if fitting >= least else 0
 
     def applied_to(self, case: Case) -> Case:
+        """An app takes the count of steps that the pilot chose."""
         if case.program.kind != Kind.APP or not self.steps:
             return case
-        rivals = {
-            name: self.applied_to(rival) if rival.params["steps"] == case.params["steps"] else rival
-            for name, rival in case.rivals.items()
-        }
-        return replace(case, params={**case.params, "steps": self.steps}, rivals=rivals)
+        return replace(case, params={**case.params, "steps": self.steps})

@@ -5,12 +5,11 @@ import json
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ... import apps
 from ...core import (
     BASELINE,
     CONTROL,
@@ -24,8 +23,6 @@ from ...core import (
     Method,
     Params,
     Program,
-    Scaling,
-    placeholder_values,
     unknown,
 )
 from ...launch.allocation import Allocation, detect
@@ -33,12 +30,12 @@ from ...launch.layout import memory_here
 from ...launch.library import of_python
 from ...profilers.toolset import Toolset, find_tools
 from . import coupling, sweep
-from .files.inputs import find_inputs, named_files, template
+from .cases import make_case, plan_app
+from .files.inputs import template
 from .placeholders import fill, placeholders
-from .programs import find_app, find_command, linked_mpi
+from .programs import find_app, linked_mpi
 from .spec import Spec
 from .study import Study
-from .tables import VariantTable
 
 MAX_RUNS = 100_000
 PLAIN_BLOCKS = 3  # whole launches beside turns, for start-up, shutdown and the tool's profile
@@ -56,30 +53,33 @@ def plan(
 
     if launched:
         allocation = Allocation()
-        combinations = [
-            sweep.Combination(
-                0, Layout(spec.ranks[0], spec.ranks[0], spec.threads[0], Binding.EXTERNAL)
-            )
-        ]
+        layout = Layout(spec.ranks[0], spec.ranks[0], spec.threads[0], Binding.EXTERNAL)
+        combinations = [sweep.Combination(0, layout)]
     else:
         allocation = allocation or detect(home / spec.hostfile if spec.hostfile else None)
         combinations = sweep.possible(spec, allocation)
-    skipped = [combination.reason for combination in combinations if not combination.layout]
-
-    cases: list[Case] = []
     problems = (
         (program, dict(zip(swept, values, strict=True)))
         for program, swept in programs
         for values in product(*map(dict.fromkeys, swept.values()))
     )
-    for number, problem in enumerate(problems):
-        cases += _cases(spec, home, allocation, _Series(number, *problem), combinations, skipped)
+    grid = [
+        one
+        for problem in problems
+        for one in _series(spec, home, allocation, problem, combinations)
+    ]
+    skipped = tuple(dict.fromkeys(one for one in grid if isinstance(one, str)))
+    layouts = len(combinations)
+    cases = [
+        replace(one, number=number, series=number // layouts if layouts > 1 else None)
+        for number, one in enumerate(grid)
+        if isinstance(one, Case)
+    ]
     if spec.coupling:
         cases = coupling.with_coupling(spec.coupling, cases)
-    skipped = list(dict.fromkeys(skipped))
     program = cases[0].program  # the others are of its kind, and `launcher` checks their MPI
     mpi = linked_mpi(program) or of_python()
-    study = Study(spec, home, mpi, tuple(cases), toolsets, tuple(skipped), allocation)
+    study = Study(spec, home, mpi, tuple(cases), toolsets, skipped, allocation)
     _check_placeholders(study)
     _check_outputs(study)
     return study
@@ -94,7 +94,7 @@ def _toolsets(spec: Spec, home: Path) -> dict[Arm, Toolset]:
     if spec.variant:
         timed = spec.timers or spec.decides_by_kernel
         plain = find_tools("timers", spec.tool_tables, home) if timed else Toolset()
-        return dict.fromkeys([BASELINE, *map(Arm, [*spec.variant][1:])], plain)
+        return dict.fromkeys(spec.variant_arms, plain)
     if spec.coupling:
         counting = named("timers+mpi")
         if not any(toolset.why_unavailable(of_python(), True) for toolset in counting.values()):
@@ -120,109 +120,65 @@ def _check_size(spec: Spec, arms: int) -> None:
         )
 
 
-@dataclass(frozen=True)
-class _Series:
-    """One problem, which is run on every layout."""
-
-    number: int
-    app: Program | None  # a command's program may depend on the layout
-    params: Params
-
-
-def _cases(
+def _series(
     spec: Spec,
     home: Path,
     allocation: Allocation,
-    series: _Series,
+    problem: tuple[Program | None, Params],
     combinations: Sequence[sweep.Combination],
-    skipped: list[str],
-) -> list[Case]:
-    """A layout that the problem does not fit is skipped, unless it fits none."""
-    cases, refusals, variants = [], [], list(spec.variants.values())
-    number_of_series = series.number if len(combinations) > 1 else None
-    scaling = Scaling.WEAK if spec.weak else Scaling(spec.scaling)
-    for number, combination in enumerate(combinations, series.number * len(combinations)):
+) -> list[Case | str]:
+    """One problem on each layout: its case, or why it has none. It must fit some layout."""
+    app, params = problem
+    found: list[Case | str] = []
+    refusals = []
+    for combination in combinations:
         if not (layout := combination.layout):
+            found.append(combination.reason)
             continue
-        params = {
-            **series.params,
-            **{name: row[combination.size] for name, row in spec.weak.items()},
-        }
+        asked = {**params, **{name: row[combination.size] for name, row in spec.weak.items()}}
         try:
-            plans = [
-                _fit(spec, series.app, params | v.params, layout, allocation) for v in variants
-            ]
+            for arm in spec.variant_arms:
+                _check_fit(spec, app, {**asked, **arm.params}, layout, allocation)
         except InputError as refusal:
             refusals.append(refusal)
-            skipped.append(f"{layout}: {str(refusal).rstrip('.')}")
-            continue
-        first, *rivals = (
-            replace(
-                _case(number, variant, series.app, planned, layout, home),
-                series=number_of_series,
-                scaling=scaling,
-            )
-            for variant, planned in zip(variants, plans, strict=True)
-        )
-        cases.append(replace(first, rivals=dict(zip([*spec.variant][1:], rivals, strict=True))))
-    if not cases:
+            found.append(f"{layout}: {str(refusal).rstrip('.')}")
+        else:
+            found.append(make_case(spec, home, spec.variant_arms[0], app, asked, layout))
+    if not any(isinstance(one, Case) for one in found):
         raise refusals[0]
-    return cases
+    return found
 
 
-def _case(
-    number: int,
-    variant: VariantTable,
-    app: Program | None,
-    planned: apps.Plan,
-    layout: Layout,
-    home: Path,
-) -> Case:
-    values = placeholder_values(planned.params, layout)
-    program = app or find_command(variant.command, home, values)
-    inputs = find_inputs([*variant.inputs, *named_files(program, values, home)], values, home)
-    env = {name: fill(value, values) for name, value in variant.env.items()}
-    return Case(number, program, planned.params, layout, planned.points, inputs, env=env)
-
-
-def _fit(
-    spec: Spec,
-    program: Program | None,
-    params: Params,
-    layout: Layout,
-    allocation: Allocation,
-) -> apps.Plan:
-    if program is None:
-        return apps.Plan(params)
-    copies = layout.ranks if spec.scaling == Scaling.COPIES else 1
-    planned = apps.plan_case(apps.resolve(program.path), params, layout.ranks // copies)
-    needed, available = copies * planned.memory_bytes / layout.nodes, memory_here()
-    if needed > available and layout.binding != Binding.EXTERNAL and not allocation.assumed:
+def _check_fit(
+    spec: Spec, app: Program | None, params: Params, layout: Layout, allocation: Allocation
+) -> None:
+    needed = plan_app(spec, app, params, layout).memory_bytes / layout.nodes
+    is_here = layout.binding != Binding.EXTERNAL and not allocation.assumed
+    if app and is_here and needed > (available := memory_here()):
         raise InputError(
-            f"{program.name} with {params} needs {needed / 1e9:,.1f} GB on each node, and "
+            f"{app.name} with {params} needs {needed / 1e9:,.1f} GB on each node, and "
             f"{available / 1e9:,.1f} GB are available. Use a grid with under "
             f"{100 * available / needed:.3g}% of the points, or at least "
             f"{math.ceil(layout.nodes * needed / available):,} nodes."
         )
-    return planned
 
 
 def _check_placeholders(study: Study) -> None:
     """A parameter that reaches nothing would be swept to no effect, and look like a result."""
     spec, is_app = study.spec, study.cases[0].program.kind == Kind.APP
     anywhere = placeholders([json.dumps(spec.tool_tables)])
-    for place, (name, variant) in enumerate(spec.variants.items()):
-        cases = [case.variants[place] for case in study.cases]
-        files = {file for case in cases for file in case.inputs.values()}
-        texts = [*variant.command, *variant.inputs, *variant.env.values()]
-        used = placeholders([*texts, *filter(None, map(template, files))])
-        anywhere |= used
+    for arm in spec.variant_arms:
+        cases = [study.case_under(arm, case) for case in study.cases]
+        files = {file for case in cases for file in study.inputs(arm, case).values()}
+        texts = [*(arm.command or spec.command), *spec.inputs, *arm.inputs]
+        texts += [*{**spec.env, **arm.env}.values(), *filter(None, map(template, files))]
+        anywhere |= (used := placeholders(texts))
         if not is_app:
-            _require_used(variant.params, used, f" of variant {name}")
+            _require_used(arm.params, used, f" of variant {arm.variant}")
     if not is_app:
         _require_used({**spec.params, **spec.weak}, anywhere)
 
-    for case in study.cases[0].variants:
+    for _, case in study.under_each_variant(study.cases[0]):
         words = [word.rpartition("=")[2] for word in case.program.arguments]
         for word in (*words, *case.env.values()):
             for name in placeholders([word]) - case.values.keys():
@@ -242,11 +198,10 @@ def _require_used(params: Params, used: set[str], whose: str = "") -> None:
 def _check_outputs(study: Study) -> None:
     """A copy of some earlier run's output would pass for this one's."""
     for pattern in (pattern for pattern in study.spec.patterns if pattern.file):
-        for case in (variant for one in study.cases for variant in one.variants):
-            for name in fnmatch.filter(
-                case.inputs, os.path.normpath(fill(pattern.file, case.values))
-            ):
+        for arm, case in (pair for one in study.cases for pair in study.under_each_variant(one)):
+            inputs, read = study.inputs(arm, case), fill(pattern.file, case.values)
+            for name in fnmatch.filter(inputs, os.path.normpath(read)):
                 raise InputError(
                     f"the {pattern.purpose} {pattern.name} reads {name}, which would be copied "
-                    f"into each run as an input: move {case.inputs[name]} away."
+                    f"into each run as an input: move {inputs[name]} away."
                 )

@@ -15,7 +15,7 @@ from pydantic import (
     ValidationError,
 )
 
-from ...core import BASELINE, CLOCKED, CONTROL, InputError, Pattern, unknown
+from ...core import BASELINE, CLOCKED, CONTROL, Arm, InputError, Pattern, unknown
 from ...profilers.interface import Options
 from ...system.keys import listed, lower, lower_keys, read_toml
 from .tables import CheckTable, Environment, KnownKeys, MetricTable, Name, VariantTable, Words
@@ -122,17 +122,10 @@ class Spec(BaseModel):
         return bool(self.profilers or self.variant)
 
     @property
-    def variants(self) -> dict[str, VariantTable]:
-        """Each with all that it takes from the study. With none, the study's own is named ""."""
-        return {
-            name: VariantTable.model_construct(
-                command=own.command or self.command,
-                env=self.env | own.env,
-                params=own.params,
-                inputs=self.inputs + own.inputs,
-            )
-            for name, own in (self.variant or {"": VariantTable()}).items()
-        }
+    def variant_arms(self) -> list[Arm]:
+        """With no variants, one arm that changes nothing."""
+        tables = {name: table.model_dump() for name, table in self.variant.items()}
+        return Arm.of_variants(tables) or [BASELINE]
 
     @property
     def patterns(self) -> tuple[Pattern, ...]:
@@ -154,10 +147,15 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
         raise _explain(problems) from None
     except ValueError as problem:
         raise InputError(f"{problem}: keep one.") from None
+    for check in (_check_misplaced_keys, _check_program, _check_profilers, _check_comparison):
+        check(spec)
+    return spec
 
+
+def _check_misplaced_keys(spec: Spec) -> None:
+    """TOML puts every key that follows a table's heading into that table."""
     tables: dict[str, Mapping[str, Any]] = {"params": spec.params, "weak": spec.weak}
     tables |= {f"variant.{name}.params": own.params for name, own in spec.variant.items()}
-    # TOML puts every key that follows a table's heading into that table.
     for table, names in tables.items():
         for key in sorted(names.keys() & _NEVER_PARAMETERS):
             raise InputError(
@@ -166,19 +164,17 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
             )
     for key in sorted(spec.env.keys() & Spec.model_fields.keys()):
         raise InputError(f"{key!r} is a key of the study, not a variable: put it above [env].")
-    for name, variant in spec.variants.items():
-        if bool(spec.app) == bool(variant.command):
-            whose = f"for variant {name}, " if name else ""
+
+
+def _check_program(spec: Spec) -> None:
+    for arm in spec.variant_arms:
+        if bool(spec.app) == bool(arm.command or spec.command):
+            whose = f"for variant {arm.variant}, " if arm.variant else ""
             raise InputError(f'{whose}give either app = "NAME" or command = [...], and not both.')
     for name in sorted(spec.metric.keys() & CLOCKED.keys()):
         raise InputError(f"the metric {name!r} is mpiperf's own: rename [metric.{name}].")
     if spec.variant:
         _check_variants(spec)
-    elif spec.timers:
-        raise InputError(
-            "timers = true concerns a race: leave it out, as a study with no profilers runs under "
-            'timers anyway; or name a profiler "timers+NAME".'
-        )
     for name, value in spec.params.items():
         if isinstance(value, dict) and name not in listed(spec.app):
             raise unknown("app in [params.APP]", name, listed(spec.app or []))
@@ -187,10 +183,21 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
             "[coupling] loops the kernels of an app, under no profiler: give app = "
             '"NAME" or "file.py:app", and leave out command and profilers.'
         )
+
+
+def _check_profilers(spec: Spec) -> None:
+    if spec.timers and not spec.variant:
+        raise InputError(
+            "timers = true concerns a race: leave it out, as a study with no profilers runs under "
+            'timers anyway; or name a profiler "timers+NAME".'
+        )
     if len(set(spec.profilers)) < len(spec.profilers):
         raise InputError(f"profilers = {spec.profilers} names one twice: name each once.")
     if reserved := {BASELINE.name, CONTROL.name} & {*spec.profilers, *spec.profiler}:
         raise InputError(f"{reserved.pop()!r} is always run: leave it out of the profilers.")
+
+
+def _check_comparison(spec: Spec) -> None:
     if spec.compares and spec.blocks == 1:
         raise InputError("blocks = 1 gives no interval: a comparison needs at least 2 blocks.")
     gated = (spec.fail_above, spec.require_below) != (None, None)
@@ -203,19 +210,18 @@ def check_spec(keys: Mapping[str, Any]) -> Spec:
         raise InputError("overhead_budget concerns overhead: name some profilers too.")
     if spec.decide_by and spec.profilers:
         raise InputError("a profiler's cost is measured by our own clock: leave out decide_by.")
-    return spec
 
 
 def _check_variants(spec: Spec) -> None:
-    first, *rivals = spec.variant
-    if not rivals:
+    first, *later = spec.variant
+    if not later:
         raise InputError(f"[variant.{first}] has nothing to race against: add another variant.")
     if spec.profilers or spec.coupling:
         raise InputError(
             "variants are raced under no profiler: put profilers or [coupling] in a study of "
             "their own."
         )
-    for name in rivals:
+    for name in later:
         if name in (BASELINE.name, CONTROL.name):
             raise InputError(f"the variant {name!r} is not the first: put it first, or rename it.")
     swept = {name for _, own in spec.sweeps for name, values in own.items() if values[1:]}

@@ -12,6 +12,7 @@ from ...launch.allocation import Allocation
 from ...launch.launchers import Launcher, find_launcher
 from ...profilers.toolset import Toolset
 from ...system.libraries import needed_by
+from .cases import case_under, inputs_of
 from .files.view import View
 from .programs import find_command, linked_mpi
 from .spec import Spec
@@ -51,10 +52,9 @@ class Study:
     def compares(self) -> bool:
         return self.arms[0] == BASELINE
 
-    def variant_of(self, arm: Arm) -> str:
-        """Empty in a study without variants."""
-        names = list(self.spec.variant)
-        return "" if not names else names[0] if arm == BASELINE else arm.name
+    @property
+    def needs_pilot(self) -> bool:
+        return self.compares or self.cases[0].program.kind == Kind.APP
 
     @cached_property
     def launcher(self) -> Launcher:
@@ -75,14 +75,25 @@ class Study:
             return case.program
         return find_command(toolset.command, self.home, case.values)
 
+    def case_under(self, arm: Arm, case: Case) -> Case:
+        return case_under(self.spec, self.home, arm, case)
+
+    def under_each_variant(self, case: Case) -> list[tuple[Arm, Case]]:
+        return [(arm, self.case_under(arm, case)) for arm in self.spec.variant_arms]
+
+    def inputs(self, arm: Arm, case: Case) -> dict[str, Path]:
+        """`case` is the one that the arm runs."""
+        return inputs_of(self.spec, self.home, arm, case)
+
     def programs(self, case: Case) -> set[Program]:
-        toolsets = self.toolsets.values()
-        return {self.program_under(tools, one) for tools in toolsets for one in case.variants}
+        arms = self.toolsets.items()
+        return {self.program_under(tools, self.case_under(arm, case)) for arm, tools in arms}
 
     def files(self, case: Case) -> set[Path]:
         """A case's programs and inputs."""
         found = {program.file for program in self.programs(case) if program.file}
-        return found | {file for one in case.variants for file in one.inputs.values()}
+        inputs = (self.inputs(*pair).values() for pair in self.under_each_variant(case))
+        return found.union(*inputs)
 
     @cached_property
     def identity(self) -> Row:
@@ -94,9 +105,7 @@ class Study:
             "mpi": self.mpi.version,
             "libraries": self._library_stamps(),
             # The same spec gives other layouts on other nodes, or on one host.
-            "layouts": {str(case.number): case.layout.stored() for case in self.cases},
-            # To name those that have not run.
-            "params": {str(case.number): dict(case.params) for case in self.cases},
+            "case_keys": [case.key for case in self.cases],
         }
 
     def _library_stamps(self) -> list[str]:

@@ -10,7 +10,6 @@ from ...core import COLON, Arm, Case, Kind, Method, Program
 from ...core.environment import THREAD_POOLS
 from ...launch.jobs import Launch
 from ...profilers.interface import Command
-from ...profilers.switch.preloads import Preloads
 from ...profilers.toolset import Toolset
 from ...rank.job import Job, Turns
 from .placeholders import fill
@@ -46,17 +45,13 @@ class Trial:
         arm: Arm,
         block: Path,
         tuning: Path,
-        turns: Turns | None = None,
-        toolset: Toolset | None = None,
-        preloads: Preloads | None = None,
+        tools: Toolset | None = None,
     ) -> "Trial":
-        """`toolset` is for a launch that is not one of the study's arms."""
-        case = case if toolset else case.rivals.get(arm.name, case)
-        folder, toolset = block / arm.name / study.view.within, toolset or study.toolsets[arm]
-        toolset = replace(toolset, preloads=preloads) if preloads else toolset
+        """`case` is the one that the arm runs. `tools` are for a launch that is not a sample."""
+        folder, toolset = block / arm.name / study.view.within, tools or study.toolsets[arm]
         output = block / f".{arm.name}.profile"
         spool, log = block / f".{arm.name}.spool", block / f"{arm.name}.log"
-        return cls(study, case, arm, toolset, folder, output, spool, tuning, log, turns)
+        return cls(study, case, arm, toolset, folder, output, spool, tuning, log)
 
     @property
     def method(self) -> Method:

@@ -21,11 +21,7 @@ def find_matches(patterns: Iterable[str], values: Params, home: Path) -> Iterato
 
 
 def find_inputs(patterns: Iterable[str], values: Params, home: Path) -> dict[str, Path]:
-    """{name in the run's folder: source}. A file outside `home` keeps only its last name.
-
-    These are part of a study's identity, so finding more would keep older studies from resuming.
-    All else that a run sees, linked folders too, is in its `View`.
-    """
+    """{name in the run's folder: source}. A file outside `home` keeps only its last name."""
     found: dict[str, Path] = {}
     for match in find_matches(patterns, values, home):
         root = home if match.is_relative_to(home) else match.parent

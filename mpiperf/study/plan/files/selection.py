@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from ....core import InputError, Kind, Lookup
+from ....store.study_file import STUDY_FILE
 from ....system import stdin
 from ....system.text import some
 from ..folder import READ
@@ -62,9 +63,6 @@ def with_view(study: Study, path: Path) -> Study:
     now = _select(study, path)
     if stored is None:
         return replace(study, view=now)
-    if "view" not in stored:
-        return replace(study, view=View(notes=_unseen(study, now)))
-
     then = replace(View(**stored["view"]), piped=now.piped, study_folder=path)
     changed = [*sorted({*then.named} ^ {*now.named}), *changed_files(then, study.home, read(path))]
     if then.stdin != now.stdin:
@@ -103,31 +101,19 @@ def files_at(places: Iterable[str]) -> dict[str, os.stat_result]:
     return found
 
 
-def _unseen(study: Study, now: View) -> list[str]:
-    """Its remaining runs must be like its finished ones, even if those lacked something."""
-    seen = {name for case in study.cases for name in case.inputs}
-    lacking = [name for name in now.named if name not in seen and not name.startswith("..")]
-    if names := some([*(["standard input"] if now.stdin else []), *lacking]):
-        return [
-            f"An earlier version began this study, and its runs do not get {names}. If the "
-            "program reads that, these times are of another problem: give -o a new folder."
-        ]
-    return []
-
-
 def _select(study: Study, path: Path) -> View:
     home, piped = study.home, stdin.redirected()
     mentions, listed, named, programs = Mentions(home), list[Path](), list[Path](), set[Path]()
     for case in study.cases:
-        for variant, table in zip(case.variants, study.spec.variants.values(), strict=True):
-            values = variant.values
-            listed += find_matches(table.inputs, values, home)
-            mentions.add(fill(pattern, values) for pattern in table.inputs)
+        for arm, variant in study.under_each_variant(case):
+            values, inputs = variant.values, [*study.spec.inputs, *arm.inputs]
+            listed += find_matches(inputs, values, home)
+            mentions.add(fill(pattern, values) for pattern in inputs)
             words = [*variant.env.values()]
             for toolset in study.toolsets.values():
                 words += study.program_under(toolset, variant).arguments
             named += mentions.in_arguments(fill(word, values) for word in words)
-        programs |= study.files(case) - {f for one in case.variants for f in one.inputs.values()}
+        programs |= {program.file for program in study.programs(case) if program.file}
     scripts, elsewhere = _scripts(study)
     mentions.add(os.path.relpath(script, home) for script in scripts)
     root = [home, *home.parents][mentions.climb]
@@ -251,7 +237,7 @@ def _entries(folder: Path, output: Path) -> list[Path]:
 
 
 def _is_study(path: Path) -> bool:
-    return os.path.lexists(path / "study.json") and any(path.glob("case-[0-9]*"))
+    return os.path.lexists(path / STUDY_FILE) and any(path.glob("case-[0-9]*"))
 
 
 def _digest(file: Path) -> str:

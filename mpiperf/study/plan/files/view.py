@@ -11,8 +11,7 @@ from ....core import Row
 class View:
     """Fixed when a study begins. Names are relative to the study's home, and may begin with `..`.
 
-    The default adds nothing to a case's `inputs`, as in a study that was begun without a view.
-
+    The default, for an installed app, adds nothing to the files that `inputs` lists.
     within: the working folder inside an arm's, deep enough for every `..` to stay in the arm's.
     files: each one's digest.
     named: the files that the arguments and `inputs` name. `listed`: those of `inputs` alone.
@@ -36,8 +35,7 @@ class View:
     stdin: str = ""
     piped: bytes = b""
     study_folder: Path | None = None
-    notes: Sequence[str] = ()
 
     def stored(self) -> Row:
-        passing = ("piped", "study_folder", "notes")
+        passing = ("piped", "study_folder")
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in passing}
