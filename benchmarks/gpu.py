@@ -122,6 +122,21 @@ def launch(*words):
     return json.loads(shown)
 
 
+def bare(numbers, kernels):
+    for number in numbers:
+        yield number
+        for _, kernel in kernels:
+            kernel()
+
+
+def marked(numbers, kernels):
+    for number in numbers:
+        yield number
+        for region, kernel in kernels:
+            with region:
+                kernel()
+
+
 def marked_loop(fft):
     """One rank under mpiperf: batches of steps with no mark, with step marks, and with regions."""
     import random
@@ -134,23 +149,10 @@ def marked_loop(fft):
     solver, steps, rng = set_up("klein-gordon", n=256, fft=fft), 100, random.Random(0)
     kernels = [(mpiperf.region(name), kernel) for name, kernel in solver.kernels]
 
-    def bare(numbers):
-        for number in numbers:
-            yield number
-            for _, kernel in kernels:
-                kernel()
-
-    def marked(numbers):
-        for number in numbers:
-            yield number
-            for region, kernel in kernels:
-                with region:
-                    kernel()
-
     loops = {
-        "none": lambda: bare(range(steps)),
-        "steps": lambda: bare(mpiperf.steps(steps)),
-        "regions": lambda: marked(mpiperf.steps(steps)),
+        "none": lambda: bare(range(steps), kernels),
+        "steps": lambda: bare(mpiperf.steps(steps), kernels),
+        "regions": lambda: marked(mpiperf.steps(steps), kernels),
     }
     times = {name: [] for name in loops}
     for _ in range(3 * ROUNDS):

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
     from .analysis.flags import Flag
     from .apps import App, Context, Plan, Solver
-    from .core.errors import InputError
+    from .core.errors import InputError, Unavailable
     from .core.profile import Entry, Profile
-    from .profilers.interface import Command, NoProfile, Profiler, Unavailable
+    from .profilers.interface import Command, NoProfile, Profiler
     from .rank.python.marks import steps
     from .report import words
     from .report.document import Figure, Section, Table
@@ -51,8 +51,8 @@ __all__ = [
 
 _HOMES = {
     ".apps": ("App", "Context", "Plan", "Solver"),
-    ".core.errors": ("InputError",),
-    ".profilers.interface": ("Command", "NoProfile", "Profiler", "Unavailable"),
+    ".core.errors": ("InputError", "Unavailable"),
+    ".profilers.interface": ("Command", "NoProfile", "Profiler"),
     ".core.profile": ("Entry", "Profile"),
     ".rank.python.marks": ("region", "steps"),
     ".report.document": ("Figure", "Section", "Table"),

@@ -25,7 +25,7 @@ PROGRAMS = Path(__file__).absolute().parents[2] / "tests" / "profilers" / "progr
 STEPS = 8 * 61 + 2  # whole periods of the flush, after step 0
 CALLS = 4  # in a step
 KNOWN = {"steady": 20, "flush": 1220, "null": 0}  # microseconds
-METHODS = ["switch", "messages", "turns", "launches"]  # the second switches with no seams
+METHODS = ["switch", "messages", "turns", "launches"]  # the second switches with no sync points
 OUTSIDE = {"cache": 0, "background": 200}
 
 
@@ -87,7 +87,7 @@ def coverage(folder, groups, args):
         cores, method = free.get(), args.methods[number % len(args.methods)]
         tools, kind = KNOWN, "chase"
         if method == "messages":  # the ring has slack, which hides an unknown share of a flush
-            method, tools, kind = "switch", {"steady": 20, "null": 0}, "seamless-chase"
+            method, tools, kind = "switch", {"steady": 20, "null": 0}, "unsynced-chase"
         try:
             return study(folder, f"study-{number}", tools, method, args.blocks, cores, kind)
         finally:

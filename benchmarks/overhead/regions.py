@@ -17,7 +17,7 @@ from scipy.stats import trim_mean
 
 import mpiperf
 from mpiperf.apps import Context, plan_case
-from mpiperf.rank.clock import _marks
+from mpiperf.native import _marks
 from mpiperf_solvers.klein_gordon import app
 
 WAYS = BARE, OFF, TIMED = range(3)

@@ -62,7 +62,7 @@ if __name__ == "__main__":
     parser.add_argument("--methods", nargs="+", default=["auto", "launches"])
     parser.add_argument("--melt", type=Path, default=MELT)
     parser.add_argument("--atoms", type=int, default=2000, help="of LAMMPS, for each rank")
-    parser.add_argument("--thermo", type=int, default=10, help="LAMMPS's steps between seams")
+    parser.add_argument("--thermo", type=int, default=10, help="LAMMPS's steps between sync points")
     parser.add_argument("--keep", type=Path, help="an absolute path for the studies")
     args = parser.parse_args()
     for method in args.methods:

@@ -63,7 +63,7 @@ def _time(case: CaseRuns) -> CaseTime:
         status, reason = last.status, last.reason
     arm = case.timed[0].arm if case.timed else None
     # Turns leave the median step as it is, so they add to its sample. But where only they have
-    # steps, those are stretches of unlike work between seams.
+    # steps, those are stretches of unlike work between sync points.
     has_steps = any(run.times.steps for run in case.timed)
     stepped = [run for run in valid if run.arm == arm and run.times.steps and has_steps]
     step = geometric_interval([run.times.step_s for run in stepped])

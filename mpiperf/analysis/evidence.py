@@ -142,7 +142,7 @@ class Evidence:
         return Objection(Reason.DISAGREEMENT, (own, *self.by_whole_launches))
 
     def is_broken_by(self, method: Method) -> Run | None:
-        """The run that shows it, if the method spoils this arm or the plain program."""
+        """The run that shows it, if the method makes this arm, or the plain program, fail."""
         for runs in (self._by(method, arm) for arm in (self.arm, BASELINE, CONTROL)):
             if gives_up(runs):
                 return [run for run in runs if not run.is_valid][-1]

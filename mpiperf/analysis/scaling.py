@@ -1,11 +1,12 @@
 """The series of a study, or of tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from ..core import STEP, CaseRuns, Metric, Params, Scaling
+from ..core import CaseRuns, Metric, Params, Scaling
 from ..stats.curves import RANKS
+from .basis import clock_for
 from .grouping import NODES, THREADS, over_sizes, over_workers
 from .observed.case import Counted, Observed, size_of
 from .series import Point, Series
@@ -48,10 +49,6 @@ def _of_layouts(cases: Sequence[CaseRuns], metric: Metric) -> Series:
     points = points_of(cases, metric)
     cores = [point.layout.cores for point in points]
     return Series("layout", cores, points, {}, metric, True, cases[0].case.scaling)
-
-
-def clock_for(cases: Iterable[CaseRuns]) -> Metric:
-    return STEP.or_wall(run for case in cases for run in case.timed)
 
 
 def _placement(ranks: int, per_node: int, fullest: int) -> Params:

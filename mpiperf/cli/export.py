@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -12,6 +12,9 @@ from ..system.processes import unwinding_at_ctrl_c
 from .options import Force, Full, Json, Paths
 from .output import print_sections, say
 from .overwrite import refuse_to_replace
+
+if TYPE_CHECKING:
+    from ..store.results import Results
 
 _FORMATS = ("csv", "extrap", "hatchet", "perfetto", "share")
 
@@ -34,9 +37,7 @@ def export(
     force: Force = False,
 ) -> None:
     """Write results for another program, or a copy to share."""
-    from ..report import exports, perfetto
     from ..store.load import load
-    from ..store.share import write_copy
 
     kind = kind.lower()
     if kind not in _FORMATS:
@@ -54,22 +55,31 @@ def export(
     notes = [f"Skipped {file}: {reason}." for file, reason in results.skipped]
     notes += [f"Warning: {warning}" for warning in warnings_of(results.all)]
     with unwinding_at_ctrl_c(), drafting(output) as draft:
-        if kind == "share":
-            write_copy(results, draft)
-        elif kind == "perfetto":
-            notes += perfetto.export(results, draft)
-        else:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
-                if kind == "csv":
-                    exports.write_csv(results, stream, table)
-                elif kind == "extrap":
-                    exports.write_extrap(results, stream)
-                else:
-                    exports.write_hatchet(results, stream)
+        notes += _write(results, kind, table, draft)
         if draft.is_file() and not draft.stat().st_size:
             raise InputError(f"these runs have no {table or 'times'} to export: see mpiperf show.")
     for line in (*notes, f"Wrote {output}"):
         say(line)
+
+
+def _write(results: "Results", kind: str, table: str, path: Path) -> list[str]:
+    """Returns any notes on what was written."""
+    from ..report import exports, perfetto
+    from ..store.share import write_copy
+
+    if kind == "perfetto":
+        return perfetto.export(results, path)
+    if kind == "share":
+        write_copy(results, path)
+        return []
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
+        if kind == "csv":
+            exports.write_csv(results, stream, table)
+        elif kind == "extrap":
+            exports.write_extrap(results, stream)
+        else:
+            exports.write_hatchet(results, stream)
+    return []
 
 
 def compare(

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
         placeholder_values,
     )
     from .environment import JOB_VARIABLES
-    from .errors import InputError, RunError, unknown
+    from .errors import InputError, RunError, Unavailable, unknown
     from .fault import Cause, Fault, mismatch
     from .layout import LAYOUT_COLUMNS, Binding, Layout, Placement
     from .method import Method, MethodChoice, Objection, Reason

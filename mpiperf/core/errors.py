@@ -1,4 +1,4 @@
-"""The two ways in which a command fails."""
+"""The ways in which a command, or one of its tools, fails."""
 
 from collections.abc import Iterable
 
@@ -21,3 +21,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(
         f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices.values()) or 'none'}."
     )
+
+
+class Unavailable(Exception):
+    """The tool cannot run here. The message says why, and what would make it run."""

@@ -71,12 +71,8 @@ class _Watch:
             return self._failure(has_exited=status is not None)
         if status is not None or not self._ranks:
             return status
-        # A launcher has had a look's time to say so itself.
-        if self._departed - self._left.by_rank.keys():
-            self._left.refresh()
-            if self._departed - self._left.by_rank.keys():
-                return DESERTED
-        self._departed = departed(self._spool)
+        if self._has_lost_a_rank():
+            return DESERTED
         waited_s = time.monotonic() - self._since
         if self.start_s is None:
             if SpoolFlag.STARTED not in raised:
@@ -91,6 +87,13 @@ class _Watch:
             self._has_finished = self._left.refresh() == self._ranks
             self._since = time.monotonic()
         return None
+
+    def _has_lost_a_rank(self) -> bool:
+        """Whether a supervisor was gone at the last look, and has still left no record."""
+        if self._departed - self._left.by_rank.keys():
+            self._left.refresh()
+        gone, self._departed = self._departed, departed(self._spool)
+        return bool(gone - self._left.by_rank.keys())
 
     def _idle_s(self) -> float:
         """How long the launcher, and any tool around it, has used no CPU time to speak of."""

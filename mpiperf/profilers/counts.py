@@ -72,7 +72,7 @@ def compare(profile: Profile, expected: Mapping[str, int]) -> Finding:
     notes: tuple[str, ...] = ()
     if blind := [name for name in made if not seen[name]]:
         counts = (f"{expected[name]:,} {name}" for name in blind[:_SHOWN])
-        more = " and others" * (len(blind) > _SHOWN)
+        more = " and others" if len(blind) > _SHOWN else ""
         notes = (f"It does not record the program's {', '.join(counts)} calls{more}.",)
     if compared or any(seen[name] for name in made):
         return Finding(agreed=bool(compared), notes=notes)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from ..core import Mpi, Profile
+from ..core import Mpi, Profile, Unavailable
 from ..system.libraries import mentions
-from .interface import Command, NoProfile, Options, Profiler, Seen, Unavailable
+from .interface import Command, NoProfile, Options, Profiler, Seen
 from .locate import preloaded
 from .pmpi import forward
 

@@ -4,17 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from ..core import Mpi
+from ..core import Mpi, Unavailable
+from ..native.build import Library
 from ..system.libraries import mentions
 from . import in_rank
-from .interface import Command, Options, Profiler, Unavailable
+from .interface import Command, Options, Profiler
 from .locate import find_file, loader_settings
 from .pmpi import forward
-from .pmpi.build import Library
 
 SPARE_CHILDREN = f"{in_rank.__name__}:spare_children"
 _COMPILER_HOOKS = ("__cyg_profile_func_enter", "scorep_plugin_enter_region", "__VT_IntelEntry")
-_REGIONS = Library("regions", (Path(__file__).with_name("regions.c"),))
+_REGIONS = Library("regions", ("regions.c",))
 
 
 class External(Profiler):

@@ -10,10 +10,6 @@ from ..core import RANK, Mpi, Profile
 Options = Mapping[str, Any]  # as a `[profiler.NAME]` table has them
 
 
-class Unavailable(Exception):
-    """The tool cannot run here. The message says why, and what would make it run."""
-
-
 class NoProfile(Exception):
     """The tool's output is missing, truncated or not its own. The message says which."""
 

@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from ..core import Mpi
+from ..core import Mpi, Unavailable
 from ..system.libraries import needed_by, needed_to_preload
-from .interface import Unavailable
 
 # How EasyBuild, Spack and sites' own modules name a package's folder.
 _MODULE_VARIABLE = r"EBROOT{0}|(?:[A-Z]+_)?{0}_?(?:ROOT|DIR|HOME|PREFIX|PATH|LIB|LIBDIR|BIN)"

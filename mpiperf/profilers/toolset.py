@@ -8,9 +8,9 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-from ..core import InputError, Mpi, unknown
+from ..core import InputError, Mpi, Unavailable, unknown
 from .declared import Declared
-from .interface import Command, Options, Profiler, Unavailable
+from .interface import Command, Options, Profiler
 from .switch.preloads import Preloads
 
 _WITH_TIMERS = "Its arm runs the timers too, and its overhead includes theirs."

@@ -10,18 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core import Objection, Reason
+from ..native import records
 
 POLICIES = ("events", "sync", "batch")
 _NS = 1e-9
 _USABLE_MEMORY = 0.95
-
-# The structs of device.h.
-_STEP_LAG = np.dtype([("step", "i8"), ("begin", "i8"), ("end", "i8")])
-_SAMPLE_LAG = np.dtype([("step", "i4"), ("region", "i4"), ("time", "i8"), ("self", "i8")])
-_BATCH = np.dtype([("first", "i8"), ("last", "i8"), ("end", "i8")])
-_FIRST_CALL = np.dtype([("region", "i8"), ("time", "i8")])
-_NUMBERS = ("asked", "policy", "error", "contexts", "exclusive", "used_bytes", "total_bytes")
-_DEVICE = np.dtype([*((name, "i8") for name in _NUMBERS), ("name", "S96"), ("bus", "S32")])
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ class Gpu:
     def load(cls, read: Callable[[str], bytes]) -> "Gpu | None":
         if not (data := read("device")):
             return None
-        (device,) = np.frombuffer(data, _DEVICE)
+        (device,) = np.frombuffer(data, records.DEVICE)
         name, bus = (device[key].partition(b"\0")[0].decode() for key in ("name", "bus"))
         policy, asked = (POLICIES[device[key]] for key in ("policy", "asked"))
         contexts, used, total = (int(device[k]) for k in ("contexts", "used_bytes", "total_bytes"))
@@ -64,10 +57,10 @@ class Lags:
     gpu: Gpu
 
     def steps(self, host: np.ndarray) -> np.ndarray:
-        steps, lags = host.copy(), self._read("step-lags", _STEP_LAG)
+        steps, lags = host.copy(), self._read("step-lags", records.STEP_LAG)
         for end in ("begin", "end"):
             steps[end][lags["step"]] += lags[end]
-        for first, last, end in self._read("batches", _BATCH).tolist():
+        for first, last, end in self._read("batches", records.BATCH).tolist():
             begin = steps["begin"][first]
             edges = begin + np.linspace(0, end - begin, last - first + 2).astype(np.int64)
             steps["begin"][first : last + 1], steps["end"][first : last + 1] = edges[:-1], edges[1:]
@@ -75,7 +68,7 @@ class Lags:
 
     def samples(self, host: np.ndarray) -> np.ndarray:
         """A region that ran inside a batch of steps has no time of its own, and is left out."""
-        samples, lags = host.copy(), self._read("sample-lags", _SAMPLE_LAG)
+        samples, lags = host.copy(), self._read("sample-lags", records.SAMPLE_LAG)
         order = np.argsort(_key(host))
         rows = order[np.searchsorted(_key(host), _key(lags), sorter=order)]
         for column in ("time", "self"):
@@ -105,7 +98,7 @@ class Lags:
 
         device_s, first_s = total(self.samples(host), "time") * _NS, np.full(len(names), np.nan)
         device_s[host["region"][~self._is_known(host)]] = np.nan
-        firsts = self._read("first-calls", _FIRST_CALL)
+        firsts = self._read("first-calls", records.FIRST_CALL)
         first_s[firsts["region"]] = firsts["time"].clip(0) * _NS
         columns = {
             "kernel": np.array(names, str),
@@ -118,11 +111,11 @@ class Lags:
 
     def _is_known(self, samples: np.ndarray) -> np.ndarray:
         batched = np.zeros(len(samples), bool)
-        for first, last, _ in self._read("batches", _BATCH).tolist():
+        for first, last, _ in self._read("batches", records.BATCH).tolist():
             batched |= (first <= samples["step"]) & (samples["step"] <= last)
         return ~np.isin(samples["region"], samples["region"][batched])
 
-    def _read(self, part: str, dtype: np.dtype) -> np.ndarray:
+    def _read(self, part: str, dtype: records.Fields) -> np.ndarray:
         return np.frombuffer(self.read(part), dtype)
 
 

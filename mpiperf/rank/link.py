@@ -4,17 +4,16 @@ through /proc: so it passes any wrapper, costs no file system anything, and leav
 
 import os
 import signal
-import struct
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
+
+from ..native import records
 
 MARKS_VARIABLE = "MPIPERF_MARKS"
 # The supervisor set mpi4py's thread level, and the user did not.
 DEFAULT_LEVEL_VARIABLE = "MPIPERF_DEFAULT_LEVEL"
 STACK_SIGNAL = signal.SIGUSR2  # a Python rank answers with where it is
-
-_HEAD = struct.Struct("24sq")  # process.c's, before each part
 
 
 class Part(StrEnum):
@@ -31,7 +30,7 @@ class Part(StrEnum):
 
 
 class Beat(NamedTuple):
-    """marks.c's Beat: the state of a rank's clock. Times are in ns."""
+    """records.h's Beat: the state of a rank's clock. Times are in ns."""
 
     pid: int = 0  # 0 until the program starts its marks
     pulses: int = 0
@@ -55,7 +54,7 @@ class Beat(NamedTuple):
 def tell(record: Path, part: str, data: bytes) -> None:
     """As process_tell does it."""
     with record.open("ab") as file:
-        file.write(_HEAD.pack(part.encode(), len(data)) + data)
+        file.write(records.PART_HEAD.pack(part.encode(), len(data)) + data)
 
 
 def told(record: int) -> dict[str, bytes]:
@@ -63,9 +62,9 @@ def told(record: int) -> dict[str, bytes]:
     sequels do not."""
     parts: dict[str, bytes] = {}
     at, size = 0, os.fstat(record).st_size
-    while at + _HEAD.size <= size:
-        padded, length = _HEAD.unpack(os.pread(record, _HEAD.size, at))
-        name, at = padded.rstrip(b"\0").decode(), at + _HEAD.size + length
+    while at + records.PART_HEAD.size <= size:
+        padded, length = records.PART_HEAD.unpack(os.pread(record, records.PART_HEAD.size, at))
+        name, at = padded.rstrip(b"\0").decode(), at + records.PART_HEAD.size + length
         if at <= size and not (name == Part.ERROR and name in parts):
             parts[name] = os.pread(record, length, at - length)
     return parts

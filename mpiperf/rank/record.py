@@ -9,18 +9,13 @@ import numpy as np
 
 from ..core import Placement, RankRow
 from ..core.loops import main_loop
+from ..native.records import SAMPLE, STEP
 from .device_record import Gpu, Lags
 from .job import Told, Watched
 from .link import Beat, Part
 from .spool import Deliveries
 
-# The structs of marks.c; times are in ns.
-_STEP = np.dtype(
-    [("begin", "i8"), ("end", "i8"), ("loop", "i4"), ("turn", "i4"), ("counted", "i4"), ("", "i4")]
-)
-_SAMPLE = np.dtype(
-    [("step", "i4"), ("region", "i4"), ("calls", "i8"), ("time", "i8"), ("self", "i8")]
-)
+_STEP, _SAMPLE = np.dtype(STEP), np.dtype(SAMPLE)
 _NS = 1e-9
 _DISTURBED = 0.1  # of a rank's life spent waiting for a core
 

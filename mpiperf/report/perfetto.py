@@ -10,6 +10,7 @@ import numpy as np
 from ..core import InputError, Method, Run
 from ..profilers.interface import NoProfile
 from ..profilers.pmpi.read import output as files
+from ..store import migrate
 from ..store.results import Results
 
 _LISTED_RUNS = 3
@@ -55,7 +56,7 @@ def _summaries(run_file: Path, ranks: int) -> list[files.Summary]:
     if not any(folder.glob(f"{files.PREFIX}-*")):
         raise InputError(f"the events of {run_file} are not in {folder}: copy that folder too.")
     try:
-        found = files.summaries(folder)
+        found = files.summaries(folder, migrate.trace_summary)
         for summary in found:
             summary.check_events()
         if missing := set(range(ranks)) - {summary.rank for summary in found}:

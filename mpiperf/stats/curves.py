@@ -120,10 +120,10 @@ def fit(
     exponents: Exponents = NONE_KNOWN,
 ) -> Curve:
     """`x` has a row for each of at least two cases. `whole` is the time of which `y` is a part."""
-    return rivals(axes, x, y, whole, most=1, exponents=exponents)[0]
+    return alternatives(axes, x, y, whole, most=1, exponents=exponents)[0]
 
 
-def rivals(
+def alternatives(
     axes: Sequence[str],
     x: np.ndarray,
     y: np.ndarray,
@@ -187,7 +187,7 @@ def _pairs(alone: "_Fits", count: int) -> np.ndarray:
 class _Fits:
     """Least squares on many sets of columns at once, each with its leave-one-out error.
 
-    If it `prunes`, a set that cannot be a rival of the best gets an infinite error.
+    If it `prunes`, a set that cannot come near the best gets an infinite error.
     """
 
     def __init__(

@@ -211,6 +211,8 @@ class Forecast:
 
     def _disagreement(self, point: np.ndarray) -> float:
         """How far from the curve lie others that fit the cases about as well, as a logarithm."""
-        rivals = curves.rivals(self.axes, self.x, self.y, self.whole, exponents=self.exponents)
-        times = np.array([rival(point) for rival in rivals]).clip(1e-300)
+        alternatives = curves.alternatives(
+            self.axes, self.x, self.y, self.whole, exponents=self.exponents
+        )
+        times = np.array([curve(point) for curve in alternatives]).clip(1e-300)
         return float(np.abs(np.log(times / times[0])).max())

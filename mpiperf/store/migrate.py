@@ -50,6 +50,16 @@ def table(name: str, columns: Columns) -> Columns:
     return {"kind": np.zeros(slots, int), "stride": np.ones(slots), **columns}
 
 
+def trace_summary(stored: Row) -> Row:
+    """What the profiler `trace` left beside its events. Its counts are in the run's own file."""
+    if stored["format"] != "mpiperf-mpi-1":
+        return stored
+    no_counts: Row = {
+        key: [] for key in ("sites", "cells", "gaps", "started", "running", "stepped")
+    }
+    return stored | no_counts | {"format": "mpiperf-mpi-2", "off_core_ns": 0}
+
+
 def study(stored: Row, folder: Path) -> Row:
     """A folder's study.json. Layouts were in English, and later readings lay beside each run."""
     if stored.get("format_version") == format.VERSION:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import h5py
@@ -16,9 +16,9 @@ from ..core.run import LEAST_OFF_CORE_S
 from ..stats.growth import step_growth
 from . import format, kernel_steps, migrate
 from .causes import why_unreadable
+from .datasets import columns, decoded, main_steps, slabs, whole
+from .kernel_times import over_kernels
 from .meta import from_meta
-
-_SLAB_VALUES = 1 << 22
 
 
 class Unreadable(Exception):
@@ -51,31 +51,6 @@ def is_run_file(path: Path) -> bool:
         return False
 
 
-def columns(dataset: h5py.Dataset) -> Columns:
-    """A table's columns, with text as str."""
-    return _decoded(dataset[()])
-
-
-def _decoded(rows: np.ndarray) -> Columns:
-    return {
-        name: np.array([cell.decode() for cell in rows[name]], object)
-        if rows.dtype[name].kind == "O"
-        else rows[name]
-        for name in rows.dtype.names or ()
-    }
-
-
-_memory_type = cache(h5py.h5t.py_create)
-
-
-def _whole(file: h5py.File, name: str, dtype: np.dtype) -> np.ndarray:
-    """A dataset of a known type. To look the type up would double the cost of reading it."""
-    dataset = h5py.h5d.open(file.id, name.encode())
-    values = np.zeros(dataset.shape, dtype)
-    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values, _memory_type(dtype))
-    return values
-
-
 @dataclass(frozen=True, eq=False)
 class StoredTables(Mapping[str, Columns]):
     """A run's further tables. Each is read when it is asked for, and is not kept."""
@@ -99,22 +74,11 @@ class StoredTables(Mapping[str, Columns]):
         return len(self.names)
 
 
-def slabs(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
-    """A dataset in pieces of a few ranks each."""
-    return (dataset[ranks] for ranks in format.by_ranks(dataset, _SLAB_VALUES))
-
-
 def _main_steps_s(path: Path, loop: int) -> np.ndarray:
     with open_run(path) as file:
         if "steps" not in file:
             return np.empty(0)
         return _slowest_s(file["steps/time_s"])[main_steps(file, loop)]
-
-
-def main_steps(file: h5py.File, loop: int) -> range:
-    """The places of one loop's steps among all the stored ones."""
-    loops = _whole(file, "steps/info", format.STEP)["loop"]
-    return range(*np.searchsorted(loops, [loop, loop + 1]))
 
 
 def _slowest_s(times: h5py.Dataset) -> np.ndarray:
@@ -145,9 +109,9 @@ def read_run(path: Path) -> Run:
     """The run as it was written; its study may have read its output again since."""
     in_study, log = path.parent.name.startswith("block-"), path.with_suffix(".log")
     with open_run(path) as file:
-        present, ranks = set(file), _whole(file, "ranks", format.RANK)
+        present, ranks = set(file), whole(file, "ranks", format.RANK)
         run = replace(
-            from_meta(json.loads(_whole(file, "meta", format.TEXT).item())),
+            from_meta(json.loads(whole(file, "meta", format.TEXT).item())),
             path=str(path),
             source=str(path.parent.parent.parent if in_study else path),
             log=str(log) if in_study and log.exists() else "",
@@ -156,14 +120,14 @@ def read_run(path: Path) -> Run:
         )
         times = _of_ranks(ranks) if len(ranks) else RunTimes()
         if "steps" in present:
-            info = _whole(file, "steps/info", format.STEP)
+            info = whole(file, "steps/info", format.STEP)
             times = _with_steps(times, file["steps"], info)
             run = replace(run, turns=_turns(file["steps/time_s"], info))
         run = replace(run, times=replace(times, off_core_share=_off_core_share(file, run)))
         return replace(
             run,
-            kernels=_over_kernels(file, run) if "kernels" in present else {},
-            profile=_decoded(_whole(file, "profile", format.ENTRY)) if "profile" in present else {},
+            kernels=over_kernels(file, run) if "kernels" in present else {},
+            profile=decoded(whole(file, "profile", format.ENTRY)) if "profile" in present else {},
             read_steps_s=partial(_main_steps_s, path, times.loop),
         )
 
@@ -182,11 +146,11 @@ def _of_ranks(ranks: np.ndarray) -> RunTimes:
 def _off_core_share(file: h5py.File, run: Run) -> float:
     """The largest share of a rank's time for which it was ready to run, and had no core."""
     shares = [0.0]
-    for table, whole in (("off_core", "run_s"), ("mpi_ranks", "running_s")):
+    for table, span in (("off_core", "run_s"), ("mpi_ranks", "running_s")):
         if table in run.tables and run.method == Method.LAUNCHES:
             rows = file[f"tables/{table}"][()]
             rows = rows[rows["off_core_s"] >= LEAST_OFF_CORE_S]
-            shares += list(rows["off_core_s"] / rows[whole])
+            shares += list(rows["off_core_s"] / rows[span])
     return float(max(shares))
 
 
@@ -228,86 +192,3 @@ def _turns(times: h5py.Dataset, info: np.ndarray) -> Columns:
         warm_s = np.maximum(warm_s, by_turn(slab * warm).max(axis=0))
     steps, warm_steps = by_turn(counted.astype(int)), by_turn(warm.astype(int))
     return dict(zip(format.TURN_COLUMNS, (numbers, steps, turn_s, warm_steps, warm_s), strict=True))
-
-
-def stepping_times(times: kernel_steps.Times, steps: range) -> tuple[np.ndarray, np.ndarray]:
-    """By kernel, the median step of the slowest rank; and by rank and kernel, the mean step.
-
-    The mean leaves out the first step, in which ranks wait for each other's start-up.
-    """
-    if isinstance(times, h5py.Group):
-        return kernel_steps.sparse_stepping(times, steps, _SLAB_VALUES)
-    slowest, means = np.zeros((len(steps), times.shape[2])), []
-    for slab in slabs(times):
-        own = slab[:, steps.start : steps.stop]
-        slowest = np.maximum(slowest, own.max(axis=0))
-        means.append(own[:, int(len(steps) > 1) :].mean(axis=1))
-    return np.median(slowest, axis=0), np.concatenate(means)
-
-
-def _mpi_shares(file: h5py.File, names: Columns, totals_s: np.ndarray) -> np.ndarray:
-    """By rank and kernel, the share of its time in MPI calls, after the first step."""
-    calls = columns(file["tables/mpi_sizes"])
-    places = {name: place for place, name in enumerate(names["name"])}
-    kernels = np.array([places.get(region, -1) for region in calls["region"]], int)
-    parents = np.array([places.get(parent, -1) for parent in names["parent"]], int)
-    is_first = calls["phase"] == "first step"
-    mpi_s, first_s = np.zeros(totals_s.shape), np.zeros(totals_s.shape)
-    # A call counts for the region that it is in, and for each region around that one.
-    for _ in parents:
-        if not (inside := kernels >= 0).any():
-            break
-        for sums, rows in ((mpi_s, inside & ~is_first), (first_s, inside & is_first)):
-            np.add.at(sums, (calls["rank"][rows], kernels[rows]), calls["time_s"][rows])
-        kernels = np.where(inside & (parents[kernels] != kernels), parents[kernels], -1)
-    return (mpi_s / (totals_s - first_s).clip(1e-15)).clip(0, 1)
-
-
-def _critical_s(by_rank: np.ndarray, mpi_shares: np.ndarray) -> np.ndarray:
-    """Each kernel's time on the rank that the others wait for.
-
-    That is the most computing of any rank, plus the least time in MPI, since the rank that comes to
-    a call last does not wait in it.
-    """
-    mpi_s = by_rank * mpi_shares
-    return (by_rank - mpi_s).max(axis=0) + mpi_s.min(axis=0)
-
-
-def _over_kernels(file: h5py.File, run: Run) -> Columns:
-    names = _decoded(_whole(file, "kernels/names", format.KERNEL))
-    totals = _whole(file, "kernels/totals", format.TOTAL)
-    step_s = mean_step_s = critical_step_s = np.full(len(names["name"]), np.nan)
-    by_rank = totals["time_s"]
-    has_calls = "mpi_sizes" in run.tables
-    mpi_shares = _mpi_shares(file, names, by_rank) if has_calls else np.zeros(by_rank.shape)
-    if run.times.steps:
-        step_s, stepped = stepping_times(file["kernels/time_s"], main_steps(file, run.times.loop))
-        mean_step_s, critical_step_s = stepped.mean(axis=0), _critical_s(stepped, mpi_shares)
-        by_rank = np.where(stepped.any(axis=0), stepped, by_rank)
-    return {
-        "kernel": names["name"],
-        "parent": names["parent"],
-        "calls": totals["calls"].sum(axis=0),
-        "total_s": totals["time_s"].sum(axis=0),
-        "self_s": totals["self_s"].sum(axis=0),
-        "min_s": totals["time_s"].min(axis=0),
-        "max_s": totals["time_s"].max(axis=0),
-        "imbalance": by_rank.max(axis=0) / by_rank.mean(axis=0).clip(1e-15),
-        "step_s": step_s,
-        "mean_step_s": mean_step_s,
-        "critical_step_s": critical_step_s,
-        "critical_s": _critical_s(totals["time_s"], mpi_shares),
-        **dict(_kernel_measurements(run, names["name"])),
-    }
-
-
-def _kernel_measurements(run: Run, kernels: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Each further measurement's name, and its sum over the ranks for each kernel."""
-    for name in run.tables:
-        column = name.removeprefix(format.KERNEL_MEASUREMENT)
-        if column == name or column in format.KERNEL_COLUMNS:
-            continue
-        rows = run.tables[name]
-        if {"kernel", "value"} <= rows.keys() and rows["value"].dtype.kind in "iuf":
-            own = (rows["value"][rows["kernel"] == kernel] for kernel in kernels)
-            yield column, np.array([values.sum() if len(values) else np.nan for values in own])

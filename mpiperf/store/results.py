@@ -31,9 +31,10 @@ from ..core import (
 from ..core.environment import matches
 from ..core.run import DISTURBED_WARNING
 from . import format
+from .datasets import columns
 from .frames import kernels_of, profile_of, stack, stored_table, with_columns
 from .meta import to_row
-from .read import columns, open_run, rank_samples
+from .read import open_run, rank_samples
 
 _T = TypeVar("_T")
 _OWN_TABLES = ("runs", "kernels", "profile", "turns", "mpi", "ranks")

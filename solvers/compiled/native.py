@@ -1,4 +1,4 @@
-"""From LLVM IR to a function that Python can call, by way of the shelf."""
+"""From LLVM IR to a function that Python can call, by way of the cache."""
 
 import ctypes
 import hashlib
@@ -11,7 +11,7 @@ import llvmlite
 import numpy as np
 from llvmlite import binding
 
-from . import shelf
+from . import disk_cache
 
 
 def _sources() -> str:
@@ -29,22 +29,22 @@ def function(
 ) -> Any:
     """The function `f` of the IR that `write` returns, as a ctypes function, which frees the GIL.
 
-    `write` is called only if the code is not on the shelf. So `repr(key)` must tell all that the IR
+    `write` is called only if the code is not in the cache. So `repr(key)` must tell all that the IR
     depends on, but for the processor and this package's source, and the IR may hold no address.
     """
     name = name_of(key)
     if name not in _loaded:
-        code = shelf.fetch(name)
+        code = disk_cache.fetch(name)
         if code is None:
             code = _compile(write())
             if _sources() == _SOURCES:  # or else an upgrade came between, and the name is wrong
-                shelf.keep(name, code)
+                disk_cache.keep(name, code)
         _loaded.setdefault(name, _load(code))  # another thread's may be in use already
     return ctypes.CFUNCTYPE(result_type, *argument_types)(_loaded[name][0])
 
 
 def name_of(key: object) -> str:
-    """The shelf's name for what `key` describes, on this processor and in this version."""
+    """The cache's name for what `key` describes, on this processor and in this version."""
     identity = repr((key, _SOURCES, _processor(), llvmlite.__version__, np.__version__))
     return hashlib.sha256(identity.encode()).hexdigest()
 

@@ -1,4 +1,4 @@
-"""A loop's LLVM IR, from numba. Only a launch that finds no code on the shelf imports this."""
+"""A loop's LLVM IR, from numba. Only a launch that finds no code in the cache imports this."""
 
 from collections import namedtuple
 from collections.abc import Callable, Collection

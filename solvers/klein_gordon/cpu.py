@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 from mpiperf import Context, Solver
 
-from ..compiled import shelf
+from ..compiled import disk_cache
 from ..compiled.native import name_of
 from ..fft import tuning
 from ..fft.links import ranks_on_node
@@ -55,12 +55,12 @@ def _race(context: Context, runners: list[Options]) -> dict[str, float]:
     comm = context.comm
     layout = comm.size, ranks_on_node(comm), context.threads
     name = name_of((runners, layout, MPI.Get_library_version()))
-    if kept := comm.bcast(shelf.fetch(name) if comm.rank == 0 else None):
+    if kept := comm.bcast(disk_cache.fetch(name) if comm.rank == 0 else None):
         return json.loads(kept)
     seconds = {}
     for options in runners:
         seconds[options.algorithm] = tuning.best_step_s(comm, _solver(context, options).kernels)
         gc.collect()  # one runner's arrays at a time
     if comm.rank == 0 and tuning.fastest(seconds, list(seconds)) == runners[0].algorithm:
-        shelf.keep(name, json.dumps(seconds).encode())
+        disk_cache.keep(name, json.dumps(seconds).encode())
     return seconds

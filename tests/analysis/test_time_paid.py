@@ -180,3 +180,62 @@ def test_a_sweep_of_sizes_races_once_and_keeps_one_algorithm(cli, keys, choice):
     choices = mpiperf.load(cli.folder / "out").runs["choices"]
 
     assert len({repr((own[choice], own[f"{choice}_step_s"])) for own in choices}) == 1
+
+
+@pytest.mark.parametrize(("steps_on_two", "fastest", "per"), [(90, 0, "run"), (60, 1, "step")])
+def test_layouts_that_take_more_steps_are_compared_by_whole_runs(
+    tmp_path, steps_on_two, fastest, per
+):
+    """With 60 steps, both loops last 1.2 s: they end by the clock, and get more done on 2 ranks."""
+
+    def launch(run):
+        is_alone = run.case.layout.ranks == 1
+        return (
+            {"step_s": 0.04, "steps": 30} if is_alone else {"step_s": 0.02, "steps": steps_on_two}
+        )
+
+    results = play(tmp_path, {"ranks": [1, 2], "blocks": 3}, launch)
+    layouts = analysis.layouts(results)
+    assert (set(layouts["fastest"]), set(layouts["measure"])) == ({fastest}, {per})
+    if per == "run":
+        assert analysis.predict(results, 1)["wall_s"][0] == pytest.approx(1.8, rel=0.01)
+
+
+SWEEP = {"command": ["echo", "{steps}"], "params": {"steps": [20, 40, 80]}, "blocks": 3}
+
+
+def test_a_count_that_the_longest_loop_does_not_follow_is_extrapolated_by_whole_runs(tmp_path):
+    def launch(run):  # ten steps of warm-up; the short loop that the count sets comes after them
+        return {"step_s": 0.1, "steps": 10, "startup_s": 0.5 + 0.005 * run.case.params["steps"]}
+
+    found = analysis.predict(play(tmp_path, SWEEP, launch), 1, steps=10_000).iloc[0]
+    assert found["wall_low_s"] < 51.6 < found["wall_high_s"] < 80
+
+
+def test_a_cost_of_the_last_step_alone_is_not_paid_for_every_step(tmp_path):
+    def launch(run):
+        step_s = np.full(run.case.params["steps"], 0.01)
+        step_s[-1] += 1
+        return {"step_s": step_s, "steps": len(step_s)}
+
+    found = analysis.predict(play(tmp_path, SWEEP, launch), 1, steps=10_000).iloc[0]
+    assert found["wall_s"] == pytest.approx(101.6, rel=0.1)
+    assert found["wall_low_s"] < 101.6 < found["wall_high_s"]
+
+
+@thorough
+def test_a_kernel_whose_slow_rank_changes_gets_its_whole_share(cli):
+    program = """
+        import time, mpiperf
+        from mpi4py import MPI
+        for step in mpiperf.steps(41):
+            with mpiperf.region("turns"):
+                time.sleep(0.04 * (step % 2 == MPI.COMM_WORLD.rank))
+            with mpiperf.region("sync"):
+                MPI.COMM_WORLD.Barrier()
+            with mpiperf.region("even"):
+                time.sleep(0.03)
+    """
+    cli("run", "-n", 2, "--oversubscribe", cli.write("turns.py", program))
+    shares = {name: one["share_percent"] for name, one in cli.show("run.h5")["kernels"].items()}
+    assert shares["turns"] > shares["even"] > 3 * shares["sync"]

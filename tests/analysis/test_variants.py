@@ -6,6 +6,7 @@ import shlex
 import pytest
 from harness import ROOT
 from played import play
+from synthetic import with_tables
 
 import mpiperf
 from mpiperf import analysis
@@ -190,3 +191,22 @@ def test_variants_that_differ_only_in_their_inputs_are_described_by_them(tmp_pat
     assert topics.build(results)[0].findings[-1] == (
         f"old is the program as it is and new is the program with {tmp_path}/fine.in."
     )
+
+
+def test_a_race_is_decided_by_any_measurement_of_a_kernel(tmp_path):
+    race(tmp_path, {}, method="launches")
+    for file in tmp_path.glob("out/*/*/*.h5"):
+        faults = 100 if file.stem == "baseline" else 150
+        with_tables(
+            file, {"kernel_faults": {"kernel": ["work", "work"], "value": [faults, faults]}}
+        )
+    results = race(tmp_path, {}, method="launches", decide_by="work:faults")
+
+    [row] = analysis.variants(results).query("decides").itertuples()
+    assert (row.metric, row.value, row.percent) == (
+        "work:faults",
+        pytest.approx(300),
+        pytest.approx(50),
+    )
+    with pytest.raises(mpiperf.InputError, match="Did you mean 'work:faults'"):
+        race(tmp_path, {}, method="launches", decide_by="work:fault")

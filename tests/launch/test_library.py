@@ -8,8 +8,8 @@ import pytest
 from harness import Cli, need
 
 from mpiperf import load
+from mpiperf.core import Unavailable
 from mpiperf.launch import library
-from mpiperf.profilers.interface import Unavailable
 from mpiperf.profilers.locate import preloaded
 from mpiperf.system.libraries import defines, is_mpi, needed_by
 

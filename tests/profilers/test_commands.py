@@ -32,10 +32,10 @@ def bare(tmp_path, monkeypatch):
             file.write_text(text)
             file.chmod(0o755)
         else:
-            file.symlink_to(Path(sys.modules["mpiperf.rank.clock._marks"].__file__))
+            file.symlink_to(Path(sys.modules["mpiperf.native._marks"].__file__))
         return file
 
-    import mpiperf.rank.clock._marks  # noqa: F401
+    import mpiperf.native._marks  # noqa: F401
 
     return install
 

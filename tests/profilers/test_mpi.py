@@ -10,9 +10,12 @@ from compilers import PROGRAMS, build_c, build_fortran
 from harness import Cli, mpi_environments, need
 
 import mpiperf
-from mpiperf.profilers.interface import Command, NoProfile, Unavailable
-from mpiperf.profilers.pmpi import build, forward, generate
+from mpiperf.core import Unavailable
+from mpiperf.native import build
+from mpiperf.profilers.interface import Command, NoProfile
+from mpiperf.profilers.pmpi import forward, generate
 from mpiperf.profilers.pmpi.calls import CALLS
+from mpiperf.profilers.pmpi.libraries import FORWARDER, PROFILER
 from mpiperf.profilers.tools.mpi import MpiProfiler
 from mpiperf.profilers.toolset import find_tools
 
@@ -251,7 +254,7 @@ def test_the_forwarder_shows_large_count_calls_to_a_tool_that_lacks_them(mpich):
     def without_large_counts(declared):
         return generate.profiler({name for name in declared if not name.endswith("_c")})
 
-    old_tool = replace(build.PROFILER, name="plain-calls", generate=without_large_counts)
+    old_tool = replace(PROFILER, name="plain-calls", generate=without_large_counts)
     forward.check(mpich.mpi)
     command = Command(()).with_preload(old_tool.build(mpich.mpi))
     output = mpich.folder / "old"
@@ -296,7 +299,7 @@ def test_counts_past_an_int_are_neither_narrowed_nor_counted_twice(mpich):
         alone.Allgatherv(b"far", [untouched, [3], [huge - 3], MPI.BYTE])
         assert untouched[-3:] == b"far" and untouched[:8] == bytes(8)
     """
-    preload = str(build.FORWARDER.path(mpich.mpi))
+    preload = str(FORWARDER.path(mpich.mpi))
     mpich(*RUN, "-n", 1, "--profiler", "mpi", mpich.write("huge.py", script), LD_PRELOAD=preload)
 
     assert counted(mpiperf.load(mpich.folder / "run.h5").mpi) == {
@@ -310,7 +313,7 @@ def test_the_profiler_is_preloaded_first_and_once_without_being_built(cli, monke
     for _ in range(2):
         command = MpiProfiler().wrap(command, cli.mpi, cli.folder)
 
-    assert command.env["LD_PRELOAD"] == f"{build.PROFILER.path(cli.mpi)}:libtool.so"
+    assert command.env["LD_PRELOAD"] == f"{PROFILER.path(cli.mpi)}:libtool.so"
     assert not any(cli.folder.iterdir())
 
 

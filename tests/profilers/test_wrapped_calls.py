@@ -8,7 +8,7 @@ from compilers import PROGRAMS, build_c
 from harness import Cli, need
 
 import mpiperf
-from mpiperf.profilers.pmpi import build
+from mpiperf.native import build
 from mpiperf.profilers.pmpi.calls import CALLS
 from mpiperf.profilers.pmpi.roles import CallRole, role
 

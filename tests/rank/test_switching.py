@@ -16,7 +16,7 @@ LISTENER = r"""
 SCRIPT = """
     import os
     from mpiperf import region, steps
-    from mpiperf.rank.clock import _marks
+    from mpiperf.native import _marks
 
     _marks.listeners.append((lambda n: os.write(1, b"( "), lambda n: os.write(1, b") ")))
     for _ in steps(1):

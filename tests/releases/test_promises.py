@@ -14,12 +14,20 @@ import mpiperf
 
 pytestmark = pytest.mark.thorough
 
-RELEASES = ["1469c76"]
+RELEASES = ["1469c76", "ab29081"]
 # Figures that a release got wrong, as patterns of their place in the JSON.
 CORRECTED = (
     r"\.cases\.runs",  # it counted every arm's runs, and not those behind the time
     # Intervals were too short on the side of a long tail, and launches judged turns too eagerly.
     r"\.(overhead|noise_floor|advice)\.(ci_low|ci_high|total_error_percent|warnings)",
+    # These rested on the median step, which drops checkpoints; kernels were of the mean rank.
+    r"\.layouts\.(fastest|cheapest|cases\.(kernels|(efficiency|node|time|to_fastest|value)\w*))",
+    r"\.contention\.((compute|memory)_s|reason|worst_percent)",
+    r"\.contention\.cases\.(ci_low|ci_high|error_percent|(measured|predicted)_s)",
+    r"\.scaling_series\.(efficiency|exponent|speed_up|value)\w*",
+    r"\.coupling_errors\.later_\w+",
+    r"\.provenance\.recorded",  # it was empty for a run of format 1
+    r"\.names\.Results\.\(\)",  # no manual has shown how to make one, but by `load`
 )
 
 
@@ -66,7 +74,9 @@ def test_its_flags_functions_plug_ins_and_columns_remain(cli, release):
     script = [sys.executable, Path(__file__).with_name("surface.py"), *release.glob("results/*")]
     old, new = (json.loads(cli.run(script, **env).stdout) for env in (under(release), {}))
 
-    assert "Topic" in new["names"] and "Topic" not in old["names"]  # two versions did answer
+    assert (
+        "select" in new["names"]["Results"].keys() - old["names"]["Results"].keys()
+    )  # two did answer
     assert lost(old, new) == []
 
 
@@ -77,13 +87,16 @@ def test_its_results_show_the_same_figures(cli, release):
         assert lost(old, cli.show(results)) == [], results.name
 
 
-def example(release, page):
-    text = (release / "source/docs" / page).read_text()
+def example(release, *names):
+    """The first example on the first of these pages that the release has."""
+    text = next(
+        page for name in names for page in release.glob(f"source/docs/**/{name}")
+    ).read_text()
     return re.search(r"^```python\n(.*?)^```", text, re.M | re.S)[1]
 
 
 def test_the_marks_of_its_manual_work(cli, release):
-    cli.write("marked.py", example(release, "your-program.md"))
+    cli.write("marked.py", example(release, "marks.md", "your-program.md"))
     cli("run", "-n", 2, "--oversubscribe", "marked.py")
 
     assert cli.show("run.h5")["kernels"]["norm"]["calls"] == 400
@@ -103,41 +116,64 @@ def test_the_plug_ins_of_its_manual_work(cli, release):
     assert shown["mpi"]["MPI_Bcast"]["calls"] == 14 and shown["kernels"]
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        'command = ["marked.py"]\nprofilers = ["timers+mpi"]\nranks = 2',
-        'app = "klein-gordon"\nranks = [1, 2]\nprobe = false\nparams = { n = 8, steps = 3 }',
-    ],
-    ids=["comparison", "sweep"],
-)
-def test_a_study_that_it_began_is_finished(cli, release, keys):
-    # The tool costs much in the release's blocks alone. Both methods' intervals are then so wide
-    # that they cannot disagree by chance, which would call for more blocks.
-    cli.write(
-        "marked.py",
-        """
-        import os, time, mpiperf
-        from mpi4py import MPI
-        slowed = "SLOWED" in os.environ and "mpiperf" in os.environ.get("LD_PRELOAD", "")
-        for step in mpiperf.steps(60):
-            with mpiperf.region("work"):
-                time.sleep(0.02 if slowed else 0.002)
-                MPI.COMM_WORLD.Barrier()
-        """,
-    )
-    cli.write("study.toml", f"{keys}\nblocks = 2\noversubscribe = true")
-    earlier = under(release) | {"SLOWED": "1"}
-    whole = json.loads(cli("study", "study.toml", "-o", "out", "--json", **earlier).stdout)
-    for block in cli.folder.glob("out/case-*/block-*"):
-        if block.name > ("block-001" if "profilers" in keys else "block-000"):
-            shutil.rmtree(block)  # as if it had been stopped there
-    begun = set(mpiperf.load(cli.folder / "out").runs["run"])
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+def test_the_topic_of_its_manual_works(cli, release):
+    cli.write("my_topic.py", example(release, "adding-a-topic.md"))
+    cli.write("my_topic-1.dist-info/METADATA", "Name: my_topic\nVersion: 1")
+    cli.write("my_topic-1.dist-info/entry_points.txt", "[mpiperf.topics]\nhours = my_topic:topic")
 
-    finished = json.loads(cli("study", "study.toml", "-o", "out", "--json").stdout)
-    assert begun < set(mpiperf.load(cli.folder / "out").runs["run"])
-    for table in {"cases", "overhead"} & set(whole):
-        old, new = (
-            [(r["status"], r["blocks"]) for r in shown[table]] for shown in (whole, finished)
-        )
-        assert old == new == [("ok", 2)] * len(old)
+    words, own = ("show", release / "results/study", "--json"), str(cli.folder)
+    old = cli(*words, PYTHONPATH=f"{own}:{release / 'site'}").stdout
+    new = cli(*words, PYTHONPATH=own).stdout
+    assert json.loads(new)["core_hours"] == json.loads(old)["core_hours"] != []
+
+
+MARKED = """
+    import sys, time, mpiperf
+    from mpi4py import MPI
+
+    for step in mpiperf.steps(60):
+        with mpiperf.region("work"):
+            time.sleep(0.002)
+            MPI.COMM_WORLD.Barrier()
+    print("rate", sys.argv[-1])
+"""
+
+
+def test_a_comparison_that_it_made_opens_whole_and_is_not_resumed(cli, release):
+    cli.write("marked.py", MARKED)
+    words = ("overhead", "-n", 2, "--oversubscribe", "--blocks", 2, "--profilers", "timers+mpi")
+    old = json.loads(cli(*words, "--json", "-o", "out", "marked.py", **under(release)).stdout)
+    files = {file: file.read_bytes() for file in cli.folder.glob("out/**/*.h5")}
+
+    assert "another release" in cli(*words, "-o", "out", "marked.py", status=2).stderr
+    assert files == {file: file.read_bytes() for file in cli.folder.glob("out/**/*.h5")}
+    (row,), (was,) = json.loads(cli("show", "out", "--json").stdout)["overhead"], old["overhead"]
+    assert row["status"] == "ok" and len(mpiperf.load(cli.folder / "out").runs) == len(files)
+    if row["method"] == was["method"]:  # whole launches once overruled turns more readily
+        assert (row["percent"], row["blocks"]) == (pytest.approx(was["percent"]), was["blocks"])
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+def test_its_later_readings_and_its_cases_that_did_not_run_are_kept(cli, release):
+    cli.write("marked.py", MARKED)
+    keys = 'command = ["marked.py", "{n}"]\nblocks = 2\nparams = { n = [5, 7] }'
+    for more in ("", "[metric.rate]\npattern = 'rate (.+)'"):
+        cli("study", cli.write("study.toml", f"{keys}\n{more}"), "-o", "out", **under(release))
+    assert any(cli.folder.glob("out/*/*/*.reread.json"))
+    shutil.rmtree(cli.folder / "out/case-001")
+
+    shown = cli.show("out")
+    assert [(row["value"], row["blocks"]) for row in shown["metrics"]] == [(pytest.approx(5), 2)]
+    assert [(case["params"], case["layout"]) for case in shown["unrun"]] == [
+        ({"n": 7}, "1 rank on 1 node")
+    ]
+
+
+def test_a_trace_that_it_stored_is_exported(cli, release):
+    cli.write("marked.py", MARKED)
+    cli("run", "--profiler", "trace", "marked.py", **under(release))
+    cli("export", "run.h5", "--format", "perfetto", "-o", "trace.json")
+
+    events = json.loads((cli.folder / "trace.json").read_text())["traceEvents"]
+    assert sum(event.get("name") == "MPI_Barrier" for event in events) == 60

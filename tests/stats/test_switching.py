@@ -1,12 +1,13 @@
-"""A launch's estimate and the finding of loops, on planted slots and seams."""
+"""A launch's estimate and the finding of loops, on planted slots and sync points."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from mpiperf.native.records import PASS
 from mpiperf.profilers.switch.loop import Loop, find_finer_loop, find_loop, slot_steps
-from mpiperf.profilers.switch.record import PASS, CallTrace
+from mpiperf.profilers.switch.record import CallTrace
 from mpiperf.stats.launches import combine, weights
 from mpiperf.stats.switching import Slots, estimate
 
@@ -134,7 +135,7 @@ def test_a_tools_rare_cost_outside_its_calls_is_counted():
     assert np.log(1.02) < found.low < np.log(1.03) < found.high
 
 
-def seams(sites, gaps_ns=None):
+def sync_points(sites, gaps_ns=None):
     found = np.zeros(len(sites), [("site", "i8"), ("call", "i8"), ("ns", "i8")])
     found["site"], found["ns"] = sites, np.cumsum(gaps_ns or [1] * len(sites))
     return found
@@ -142,7 +143,7 @@ def seams(sites, gaps_ns=None):
 
 def test_the_main_loop_is_the_one_that_lasts_longest_not_the_one_with_most_calls():
     sites = [9] * 500 + [1, 2, 2] * 40 + [7]
-    loop = find_loop(seams(sites, [1] * 500 + [100] * 121))
+    loop = find_loop(sync_points(sites, [1] * 500 + [100] * 121))
 
     assert (loop.first, loop.period, loop.steps) == (500, 3, 39)
 
@@ -150,8 +151,8 @@ def test_the_main_loop_is_the_one_that_lasts_longest_not_the_one_with_most_calls
 def test_calls_that_do_not_repeat_give_stretches_and_too_few_give_nothing():
     sites = np.random.default_rng(0).integers(0, 5, 100)
 
-    assert find_loop(seams(sites)) == Loop(0, 1, 99)
-    assert find_loop(seams([1] * 8)) is None
+    assert find_loop(sync_points(sites)) == Loop(0, 1, 99)
+    assert find_loop(sync_points([1] * 8)) is None
 
 
 def passes(step, lead_ns=(0, 0)):
@@ -179,7 +180,7 @@ def test_a_burst_of_calls_is_not_cut_into_steps_that_hold_no_work():
 
 
 def test_a_site_that_is_passed_in_only_a_part_of_the_run_does_not_serve():
-    record = replace(passes([(0, 1000)]), seams=seams([1, 2], [0, 400_000]))
+    record = replace(passes([(0, 1000)]), sync_points=sync_points([1, 2], [0, 400_000]))
 
     assert find_finer_loop(record, None) is None
 

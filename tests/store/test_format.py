@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from synthetic import DATA, forge
 
 import mpiperf
-from mpiperf.store import read, write
+from mpiperf.store import datasets, read, write
 from mpiperf.store.share import write_copy
 
 
@@ -39,7 +39,7 @@ def test_analysis_needs_no_mpi(cli):
     script = f"""
         import sys
         sys.modules["mpi4py"] = sys.modules["numba"] = None
-        sys.modules["mpiperf.rank.clock._marks"] = None
+        sys.modules["mpiperf.native._marks"] = None
         from mpiperf.cli import main
         sys.argv = ["mpiperf", "report", {str(DATA / "study")!r}]
         main()
@@ -140,7 +140,7 @@ def test_sparse_and_dense_files_give_the_same_tables(cli, monkeypatch):
     dense = mpiperf.load(forge(cli.folder / "dense.h5", times, list("abcd")))
     for name in ("_SMALL_CELLS", "_SPARSE_CELLS"):
         monkeypatch.setattr(write, name, 0)
-    monkeypatch.setattr(read, "_SLAB_VALUES", 7)
+    monkeypatch.setattr(datasets, "SLAB_VALUES", 7)
     sparse = mpiperf.load(forge(cli.folder / "sparse.h5", times, list("abcd")))
 
     for name, layout in (("dense", h5py.Dataset), ("sparse", h5py.Group)):

@@ -285,3 +285,24 @@ def test_a_time_that_never_falls_is_not_taken_for_perfect_weak_scaling(cli, scal
     shown = json.loads(cli("show", "t.csv", "--json").stdout)
 
     assert shown["scaling_series"][-1]["efficiency"] == pytest.approx(efficiency)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ranks,time,unit\n1,160,ms\n2,80,ms\n4,40,ms", "speaks of ms"),
+        ("# ranks time\n# [-] [ms]\n1 160\n2 80\n4 40", "speaks of ms"),
+        ("Times in minutes\nranks,time\n1,160\n2,80\n4,40", "speaks of minutes"),
+        ("# ranks time\n1 160\n2 80\n4 40\n\n\n1 16\n2 8\n4 4", "line 7 begins a second"),
+    ],
+)
+def test_what_the_file_says_beside_its_headings_is_not_ignored(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(("names", "params"), [("aaab", 2), ("abcd", 1), ("aaaa", 1)])
+def test_jobs_of_two_names_are_two_problems_unless_each_count_has_its_own(tmp_path, names, params):
+    rows = [f"{name}|{2**n}|00:{40 >> n:02}:00|COMPLETED|0:0" for n, name in enumerate(names)]
+    found = cases(tmp_path, "\n".join(["JobName|NNodes|Elapsed|State|ExitCode", *rows]))
+    assert len(found) == 4 and len({str(case.params) for case in found}) == params

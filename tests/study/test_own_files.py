@@ -212,6 +212,18 @@ def test_a_script_that_works_beside_itself_gets_the_runs_copy(cli, name, named):
     assert restart.read_text() == "0\n"
 
 
+def test_a_link_to_a_script_in_a_sibling_folder_leads_to_the_runs_copy(cli):
+    line = 'cd "$(dirname "$(readlink -f "$0")")"; cat restart.dat; echo 200 > restart.dat'
+    script(cli, "real/run.sh", line)
+    restart = cli.write("real/restart.dat", "0\n")
+    study = cli.write("case/s.toml", 'command = ["./run.sh"]\nblocks = 2')
+    study.with_name("run.sh").symlink_to("../real/run.sh")
+    cli("study", study, "-o", "out")
+
+    assert [log.read_text() for log in cli.folder.glob("out/*/*/*.log")] == ["0\n"] * 2
+    assert restart.read_text() == "0\n"
+
+
 def test_a_wildcard_reads_no_figure_of_an_earlier_run_and_withholds_no_input(cli):
     cli.write("timing.0.log", "rate 1000\n")
     cli.write("timing.settings.log", "10")

@@ -138,6 +138,8 @@ def test_a_bad_table_is_refused_before_any_launch(tmp_path, keys, message):
         ("Elapsed: 1D+03 s", r"([\d.]+) s"),
         ("Elapsed: 125 s", r".*(\d+) s"),
         ("energy = -4.5", r"([\d.]+)$"),
+        ("real 1m59.5s", r"real ([\d.]+)"),
+        ("real 1m59.5s", r"([\d.]+)s"),
     ],
 )
 def test_a_pattern_that_takes_part_of_a_number_is_refused(tmp_path, line, pattern):

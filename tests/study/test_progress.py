@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -146,3 +147,41 @@ def test_ctrl_c_while_the_libraries_load_gives_no_traceback(cli):
 
         assert "Traceback" not in process.stderr.read()
         assert process.wait() in (-signal.SIGINT, 128 + signal.SIGINT)
+
+
+DEADLOCK = """
+    import time
+    from mpi4py import MPI
+    time.sleep(0.2)
+    MPI.COMM_WORLD.Barrier()
+    open(f"waiting-{MPI.COMM_WORLD.rank}", "w").close()
+    MPI.COMM_WORLD.Recv(bytearray(1))
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("profiler", ["timers", "mpi"])
+def test_a_deadlock_is_ended_while_other_processes_come_and_go(cli, profiler):
+    """Each one that exits marks the pages of Python's code as used, for every process."""
+    loop = f"while :; do {sys.executable} -S -c ''; sleep 0.3; done"
+    crowd, began = subprocess.Popen(["sh", "-c", loop]), time.monotonic()
+    try:
+        words = ("--oversubscribe", "--timeout", 3, "--profiler", profiler)
+        done = cli("run", "-n", 2, *words, cli.write("stuck.py", DEADLOCK), status=1)
+    finally:
+        crowd.kill(), crowd.wait()
+    assert "hung" in done.stderr and time.monotonic() - began < 200
+
+
+@pytest.mark.thorough
+def test_a_run_that_is_cut_in_a_call_counts_the_wait_in_it(cli):
+    process = cli.start("run", "-n", 2, "--oversubscribe", cli.write("stuck.py", DEADLOCK))
+    while len(list(cli.folder.glob("waiting-*"))) < 2 and process.poll() is None:
+        time.sleep(0.05)
+    time.sleep(3)
+    process.terminate()
+    process.communicate(timeout=100)
+
+    shown = cli.show(next(cli.folder.glob("*.h5")))
+    assert shown["mpi"]["MPI_Recv"]["total_s"] > 2 * 2.9
+    assert shown["efficiency"]["parallel"] < 0.3

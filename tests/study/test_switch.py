@@ -1,4 +1,4 @@
-"""Switching and seams by real launches of programs that have no marks."""
+"""Switching and sync points by real launches of programs that have no marks."""
 
 import shutil
 from pathlib import Path
@@ -51,7 +51,7 @@ def test_a_tool_sees_half_of_the_steps_and_the_end_of_each_request_that_it_saw_b
 
 
 @pytest.mark.thorough
-def test_a_program_with_no_marks_takes_turns_at_its_seams_and_gets_a_step_time(each_mpi):
+def test_a_program_with_no_marks_takes_turns_at_its_sync_points_and_gets_a_step_time(each_mpi):
     command = unmarked(each_mpi, 60, 1000, "barrier")
     row = study(each_mpi, command, {"steady": 3000}, 'method = "turns"')["steady"]
 
@@ -73,8 +73,8 @@ def test_collectives_that_do_not_repeat_serve_for_turns_but_give_no_step_time(cl
 
 
 @pytest.mark.thorough
-def test_a_program_with_no_seams_is_switched_where_all_ranks_pass_alike(each_mpi):
-    row = study(each_mpi, unmarked(each_mpi, 40, 30_000, "seamless"), {"flush": 0})["flush"]
+def test_a_program_with_no_sync_points_is_switched_where_all_ranks_pass_alike(each_mpi):
+    row = study(each_mpi, unmarked(each_mpi, 40, 30_000, "unsynced"), {"flush": 0})["flush"]
 
     assert (row["method"], row["status"], row["blocks"]) == ("switch", "ok", 2)
     assert any("send or receive equally often" in warning for warning in row["warnings"])

@@ -7,12 +7,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core import STEP, Binding, CaseRuns, InputError, Metric, Run, Scaling, by_case, warnings_of
+from ...core import (
+    STEP,
+    WALL,
+    Binding,
+    CaseRuns,
+    InputError,
+    Metric,
+    Run,
+    Scaling,
+    by_case,
+    warnings_of,
+)
 from ...core.chains import Chain, window
 from ...profilers.pmpi.read.tables import OTHER_PHASES
 from ...stats.drift import steady_times
 from ...store.frames import kernels_of, profile_of, stored_table
 from ...store.results import Results
+from ..basis import has_unlike_steps
 from ..kernels import outermost
 from ..probed import Probes
 from .case import LIGHT, Observed, Sample, Traffic, Work, merged
@@ -25,12 +37,21 @@ _LIFETIME = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
 def observe(results: Results, metric: str = "") -> list[Observed]:
     """Each case that has a valid run. One that several studies ran appears once."""
     probes, cases = results.once(Probes), []
-    for case in by_case(run for run in results.all if run.is_valid):
+    every = by_case(run for run in results.all if run.is_valid)
+    programs = {case.case.program.name for case in every}
+    by_whole_runs = {
+        name
+        for name in programs
+        if has_unlike_steps([case for case in every if case.case.program.name == name])
+    }
+    for case in every:
+        clock = WALL if case.case.program.name in by_whole_runs else STEP.or_wall(case.timed)
         if case.timed and metric:
             cases.append(_by_metric(case, results.metric(metric)))
         elif case.timed:
             constants = probes.constants(case) if len(probes.operations(case)) else {}
-            cases.append(replace(_timed(case), constants=constants, traffic=_traffic(case)))
+            traffic = _traffic(case, clock)
+            cases.append(replace(_timed(case, clock), constants=constants, traffic=traffic))
     return merged(case for case in cases if case.samples)
 
 
@@ -42,14 +63,14 @@ def _by_metric(runs: CaseRuns, metric: Metric) -> Observed:
             "0 can be predicted: choose another --metric."
         )
     return replace(
-        _case(runs),
+        _case(runs, WALL),
         samples=[Sample(wall_s=metric.as_cost(value)) for value in values],
         measure=Metric(metric.name, unit=metric.unit, better=metric.better),
         steps=0,  # a printed figure may depend on them in any way
     )
 
 
-def _traffic(runs: CaseRuns) -> Traffic | None:
+def _traffic(runs: CaseRuns, clock: Metric) -> Traffic | None:
     """From the last whole launch whose profiler counted both calls and bytes."""
     for run in reversed(runs.runs):
         rows = run.profile
@@ -58,7 +79,7 @@ def _traffic(runs: CaseRuns) -> Traffic | None:
         sent = (rows["kind"] == "mpi") & (rows["bytes"] >= 0) & (rows["calls"] > 0)
         sent &= ~np.isin(rows["name"], _LIFETIME)
         if sent.any():
-            stepped = STEP.or_wall([run]) is STEP
+            stepped = clock.or_wall([run]) is STEP
             units = run.case.layout.ranks * (run.times.steps if stepped else 1)
             calls, size, time_s = (
                 rows[n][sent].sum() / units for n in ("calls", "bytes", "time_s")
@@ -71,7 +92,7 @@ def _traffic(runs: CaseRuns) -> Traffic | None:
     return None
 
 
-def _case(runs: CaseRuns) -> Observed:
+def _case(runs: CaseRuns, clock: Metric) -> Observed:
     first = runs.timed[0]
     asked, layout = first.case, first.case.layout
     # Someone else's launcher may have placed the ranks; a study's default is the nearest thing.
@@ -81,7 +102,7 @@ def _case(runs: CaseRuns) -> Observed:
         params=asked.params,
         ranks=layout.ranks,
         ranks_per_node=layout.ranks_per_node,
-        samples=[_sample(run, STEP.or_wall(runs.timed)) for run in runs.timed],
+        samples=[_sample(run, clock) for run in runs.timed],
         setting={
             **first.provenance.circumstances,
             "profiler": LIGHT if first.arm.is_light else first.arm.name,
@@ -91,7 +112,7 @@ def _case(runs: CaseRuns) -> Observed:
             "copies": asked.scaling == Scaling.COPIES,
         },
         points=asked.points,
-        steps=first.times.steps if STEP.or_wall(runs.timed) is STEP else 0,
+        steps=first.times.steps if clock is STEP else 0,
         held_out=bool(asked.coupling and asked.coupling.held_out),
         caches=first.provenance.caches,
         # A sweep says whether its problem grows. Lone runs that are read together do not.
@@ -100,8 +121,8 @@ def _case(runs: CaseRuns) -> Observed:
     )
 
 
-def _timed(runs: CaseRuns) -> Observed:
-    case = _case(runs)
+def _timed(runs: CaseRuns, clock: Metric) -> Observed:
+    case = _case(runs, clock)
     if "coupling_times" in runs.timed[0].tables:
         case = _with_loops(case, runs.timed)
     return _with_work(case, runs) if case.steps else replace(case, shares=_phase_shares(runs))

@@ -12,7 +12,7 @@ from ...stats.forecast import Margins
 from ...stats.growth import mean_step_factor
 from ...stats.intervals import Interval
 from ...stats.lengths import Extent, at_count
-from ..observed.case import Observed, Sample, size_of
+from ..observed.case import Observed, Sample, geometric_mean, size_of
 from .caveats import Caveat, Concern
 from .question import Question
 
@@ -27,7 +27,8 @@ class Lengthened(NamedTuple):
 
 def to_asked_length(question: Question) -> Lengthened:
     if question.case.steps:
-        return _by_growth(question)
+        grown = _by_growth(question)
+        return grown if grown.caveats else _by_sweep_of_steps(question)
     if question.count and question.count not in question.exponents:
         return _by_count(question)
     return Lengthened(question)
@@ -60,6 +61,26 @@ def _by_growth(question: Question) -> Lengthened:
     change = max(growths, key=abs)
     caveat = Caveat(Concern.STEPS_GROW if change > 0 else Concern.STEPS_SHRINK, (abs(change),))
     return Lengthened(replace(question, alike=cases), _widest(factors), [caveat])
+
+
+def _by_sweep_of_steps(question: Question) -> Lengthened:
+    """Where a case ran at several lengths, its loop may hold a cost that is paid only once."""
+    wanted, cases, bands = question.case.steps, [], []
+    for case in question.alike:
+        counts = np.array([sample.steps for sample in case.samples])
+        if len(set(counts)) > 1 and counts.min() > 1 and not case.order:
+            step_s = case.values("step_s")
+            bands.append(band := at_count(counts, step_s, wanted, Extent.PER_STEP))
+            factors = [band.estimate / geometric_mean(step_s[counts == n]) for n in counts]
+            samples = [
+                replace(one, step_s=one.step_s * factor, own_step_s=one.own_step_s * factor)
+                for one, factor in zip(case.samples, factors, strict=True)
+            ]
+            case = replace(case, samples=samples)
+        cases.append(case)
+    if not bands:
+        return Lengthened(question)
+    return Lengthened(replace(question, alike=cases), _widest(bands))
 
 
 def _by_count(question: Question) -> Lengthened:

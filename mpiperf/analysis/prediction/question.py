@@ -95,7 +95,6 @@ def ask(
     given = _known_names(cases, settings, strict=not plan)
     own = {name for case in cases for name in case.params}
     ranks, per_node = _layout(cases, given, ranks, "nodes" in own)
-    caveats = []
 
     # A program's own parameter may share a name with a part of the setting, such as threads.
     setting = {
@@ -109,18 +108,7 @@ def ask(
     count = (cases[0].count or "steps") if stepped else ""
     steps = _count(count, given.pop(count, None))
 
-    # Parameters that the app derives follow from the others, and tell no two cases apart.
-    free = _free_names(cases, plan)
-    for name in sorted(free, key=lambda name: len({str(c.params.get(name)) for c in cases})):
-        if name not in given and name != count:
-            if not plan and _follows(name, cases, given):
-                caveats.append(Caveat(Concern.FOLLOWS_THE_REST, (name,)))
-                continue
-            given[name] = _only(
-                name,
-                [case.params.get(name) for case in cases],
-                f"--set {name}=" + _OR_COLUMN * cases[0].tabled,
-            )
+    caveats = _complete(given, cases, plan, count)
     stated = {name: value for name, value in given.items() if value is not None}
     planned = plan(stated, ranks) if plan else Plan(stated)
     case = Observed(
@@ -146,6 +134,22 @@ def ask(
             cases = _matching(cases, name, wanted)
     count = "" if stepped else count_parameter(case.params)
     return Question(case, tuple(axes), cases, caveats, count=count if count in axes else "")
+
+
+def _complete(
+    given: dict[str, Any], cases: Sequence[Observed], plan: Planner | None, count: str
+) -> list[Caveat]:
+    """Add to `given` each parameter that it lacks, if all the cases have one value of it."""
+    caveats = []
+    # Parameters that the app derives follow from the others, and tell no two cases apart.
+    free = [name for name in _free_names(cases, plan) if name not in given and name != count]
+    for name in sorted(free, key=lambda name: len({str(c.params.get(name)) for c in cases})):
+        if not plan and _follows(name, cases, given):
+            caveats.append(Caveat(Concern.FOLLOWS_THE_REST, (name,)))
+        else:
+            option = f"--set {name}={_OR_COLUMN if cases[0].tabled else ''}"
+            given[name] = _only(name, [case.params.get(name) for case in cases], option)
+    return caveats
 
 
 def _layout(

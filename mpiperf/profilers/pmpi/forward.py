@@ -6,10 +6,10 @@ On MPICH 4 and later, mpi4py makes no others. A back end calls `check` from its 
 
 from dataclasses import replace
 
-from ...core import Mpi
+from ...core import Mpi, Unavailable
 from ...system.libraries import mentions
-from ..interface import Command, Unavailable
-from .build import FORWARDER
+from ..interface import Command
+from .libraries import FORWARDER
 
 NOTE = (
     "Large-count calls (MPI_*_c) were forwarded to the plain ones, which alone the tool sees. "

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...core import Entry, Profile
-from ..interface import NoProfile, Unavailable
+from ...core import Entry, Profile, Unavailable
+from ..interface import NoProfile
 from ..locate import find_file
 from . import outputs
 

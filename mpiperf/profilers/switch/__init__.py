@@ -1,1 +1,1 @@
-"""Preloaded libraries that measure other tools: they find seams, and switch a tool on and off."""
+"""Preloaded libraries that find a program's steps, and switch another tool on and off."""

@@ -1,4 +1,4 @@
-"""How each MPI call is treated when a tool is switched, and which calls can be seams."""
+"""How each MPI call is treated when a tool is switched, and which calls can be sync points."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -77,7 +77,7 @@ def _moving(name: str, stem: str, parameters: tuple[str, ...]) -> Routed:
     return Routed(name, CallKind.MOVE, max(request, message), -1, count)
 
 
-def seams() -> list[Call]:
+def sync_points() -> list[Call]:
     """The blocking collectives."""
     return [call for call in CALLS if re.fullmatch(f"mpi_({_COLLECTIVE})", call.name.lower())]
 

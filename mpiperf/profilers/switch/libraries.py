@@ -1,23 +1,19 @@
 """The three libraries, and the source of their wrappers."""
 
-import hashlib
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
-from ..pmpi.build import Library
+from ...native.build import Library
 from . import calls
 from .calls import CallKind, Routed
 
-_HERE = Path(__file__).parent
-_PROCESS = _HERE.parent.parent / "rank" / "clock" / "process.c"
 _SHORT_WORDS = 8
 _JUMPS = ("-foptimize-sibling-calls", "-fno-plt", "-fno-semantic-interposition")
 _FORTRAN = ("_", "_f08_", "_f08ts_")
 
 
-def _seam_source(declared: Collection[str]) -> str:
+def _sync_point_source(declared: Collection[str]) -> str:
     lines: list[str] = []
-    for number, call in enumerate(calls.seams()):
+    for number, call in enumerate(calls.sync_points()):
         names = [f"a_{name}" for name in call.parameters]
         # The count of a reduction is mostly fixed by its site; that of a broadcast often is not.
         reduces = {"op", "count"} <= set(call.parameters)
@@ -29,8 +25,8 @@ def _seam_source(declared: Collection[str]) -> str:
         spellings += [("OUTER", call.name.lower() + end, *in_fortran) for end in _FORTRAN]
         for form, symbol, words, comm, detail in spellings:
             head = _head(len(lines), symbol, words)
-            lines.append(f"{form}_SEAM({head}, {comm}, {number}, {detail})")
-    for number, call in enumerate(calls.passages(), len(calls.seams())):
+            lines.append(f"{form}_SYNC_POINT({head}, {comm}, {number}, {detail})")
+    for number, call in enumerate(calls.passages(), len(calls.sync_points())):
         names = [f"a_{name}" for name in call.parameters]
         forms = {name: names for name in (call.name, f"{call.name}_c") if name in declared}
         forms |= {call.name.lower() + end: [*names, "a_error"] for end in _FORTRAN}
@@ -63,7 +59,7 @@ def _front_source(declared: Collection[str]) -> str:
     symbols, names = list(_symbols(declared)), [call.name for call in calls.routed(declared)]
     rows = (
         f'{{"{symbol}", {number}, {call.kind.name}, {is_fortran:d}, '
-        f"{call.begins}, {call.completes}, {call.how_many}}},"
+        f"{call.begins}, {call.completes}, {call.how_many}, 0, 0, 0}},"
         for symbol, number, call, is_fortran in symbols
     )
     return "\n".join(
@@ -84,11 +80,6 @@ def _behind_source(declared: Collection[str]) -> str:
     )
 
 
-# The cache knows a library's C files, but not this folder's headers and generators.
-_OWN = sorted([*_HERE.glob("*.h"), *_HERE.glob("*.py")])
-_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, _OWN))).hexdigest()[:8]
-SEAMS = Library(f"seams-{_VERSION}", (_PROCESS, _HERE / "seams.c"), _seam_source)
-FRONT = Library(
-    f"front-{_VERSION}", (_PROCESS, _HERE / "route.c", _HERE / "slots.c"), _front_source, _JUMPS
-)
-BEHIND = Library(f"behind-{_VERSION}", (_HERE / "behind.c",), _behind_source, _JUMPS)
+SYNC_POINTS = Library("sync-points", ("process.c", "switch/sync_points.c"), _sync_point_source)
+FRONT = Library("front", ("process.c", "switch/route.c", "switch/slots.c"), _front_source, _JUMPS)
+BEHIND = Library("behind", ("switch/behind.c",), _behind_source, _JUMPS)

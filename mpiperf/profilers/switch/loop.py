@@ -1,4 +1,4 @@
-"""An unmarked program's main loop, from the seams that seams.c recorded; and its best slot."""
+"""An unmarked program's main loop, from its recorded sync points; and its best slot."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from .record import CallTrace
 MIN_PAIRS = 5
 _MAX_PERIOD = 256
 _MIN_STEPS = 2 + 2 * MIN_PAIRS
-_MOSTLY = 0.5  # of the time from the first seam to the last
-_COVERED = 0.9  # of the seams' loop, by a site's
+_MOSTLY = 0.5  # of the time from the first sync point to the last
+_COVERED = 0.9  # of the sync points' loop, by a site's
 _EVEN = 0.5  # the least ratio of a short step to the median, and of that to the mean
 _BUSIEST_SITES = 64
 # In a shorter slot the tool's cold start weighs, or a GPU's empty queue; in a longer one, drift.
@@ -19,10 +19,10 @@ _SHORTEST_S, _SHORTEST_ON_GPU_S, _LONGEST_S = 1e-3, 0.01, 0.1
 
 @dataclass(frozen=True)
 class Loop:
-    """`steps` steps of `period` seams each, from seam number `first`.
+    """`steps` steps of `period` sync points each, from sync point number `first`.
 
     calls: the collectives of one step, by their number; empty if they do not repeat.
-    site: if it is given, the passes of that site are counted, and not the seams.
+    site: if it is given, the passes of that site are counted, and not the sync points.
     """
 
     first: int
@@ -32,13 +32,13 @@ class Loop:
     site: int | None = None
 
 
-def find_loop(seams: np.ndarray) -> Loop | None:
-    """The stretch of repeating call sites that lasts longest; failing that, every seam a step."""
-    if len(seams) <= _MIN_STEPS:
+def find_loop(sync_points: np.ndarray) -> Loop | None:
+    """The stretch of repeating call sites that lasts longest; or else a step per sync point."""
+    if len(sync_points) <= _MIN_STEPS:
         return None
-    sites, ns = seams["site"] + (seams["call"] << 56), seams["ns"]
-    best, longest_ns = Loop(0, 1, len(seams) - 1), _MOSTLY * (ns[-1] - ns[0])
-    for period in range(1, min(_MAX_PERIOD, len(seams) // _MIN_STEPS) + 1):
+    sites, ns = sync_points["site"] + (sync_points["call"] << 56), sync_points["ns"]
+    best, longest_ns = Loop(0, 1, len(sync_points) - 1), _MOSTLY * (ns[-1] - ns[0])
+    for period in range(1, min(_MAX_PERIOD, len(sync_points) // _MIN_STEPS) + 1):
         repeats = np.concatenate([[False], sites[period:] == sites[:-period], [False]])
         first, last = np.flatnonzero(np.diff(repeats)).reshape(-1, 2).T
         steps = (last - first - 1) // period + 1
@@ -46,19 +46,19 @@ def find_loop(seams: np.ndarray) -> Loop | None:
         # A multiple of the true period repeats too, and may gain by a call that it steps over.
         if len(spans) and spans.max() > longest_ns * (1.2 if best.calls else 1):
             at, longest_ns = spans.argmax(), spans.max()
-            calls = seams["call"][first[at] :][:period]
+            calls = sync_points["call"][first[at] :][:period]
             best = Loop(int(first[at]), period, int(steps[at]), tuple(calls.tolist()))
     return best
 
 
 def find_finer_loop(record: CallTrace, coarse: Loop | None) -> Loop | None:
-    """The shortest even steps that a site's passes give, over the stretch of the seams' loop."""
+    """The shortest even steps that a site's passes give, within the sync points' loop."""
     if not len(record.passes):
         return None
     if coarse and coarse.calls:
         begin, end = _marks_ns(record, coarse)[[0, -1]]
     else:
-        times = np.concatenate([record.seams["ns"], record.passes["ns"]])
+        times = np.concatenate([record.sync_points["ns"], record.passes["ns"]])
         begin, end = times.min(), times.max()
 
     work_ns: dict[Loop, float] = {}  # before each of its steps
@@ -101,7 +101,7 @@ def _even_cut(ns: np.ndarray, lead_ns: float) -> tuple[int, int] | None:
 
 
 def _marks_ns(record: CallTrace, loop: Loop) -> np.ndarray:
-    ns = record.seams["ns"] if loop.site is None else record.passed_ns(loop.site)
+    ns = record.sync_points["ns"] if loop.site is None else record.passed_ns(loop.site)
     return ns[loop.first :: loop.period][: loop.steps + 1]
 
 

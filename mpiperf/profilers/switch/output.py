@@ -29,7 +29,7 @@ def read(file: Path, in_mpi: bool) -> SwitchOutput:
     """Raises NoProfile if the tool, which may work `in_mpi`, was not truly switched."""
     if not file.exists():
         raise NoProfile("our library saw no MPI_Init and MPI_Finalize")
-    raw = json.loads(file.read_text())
+    raw = json.loads(file.read_text().splitlines()[-1])  # a script may run several programs
     if raw["behind"]:
         raise NoProfile("the tool put itself in front of our library")
     if raw["other_threads"]:

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...core import Mpi
-from ..interface import Command, Unavailable
-from ..pmpi.build import Library
-from .libraries import BEHIND, FRONT, SEAMS
+from ...core import Mpi, Unavailable
+from ...native.build import Library
+from ..interface import Command
+from .libraries import BEHIND, FRONT, SYNC_POINTS
 from .loop import Loop
 
-SEAMS_FILE, SWITCH_FILE = ".seams", ".switch.json"
+SYNC_POINTS_FILE, SWITCH_FILE = ".sync-points", ".switch.json"
 # A prefix such as tau_exec puts its own libraries first, so ours are added after it has run.
 # TAU clears the variable as it loads, and then only the kernel remembers it.
 _SURROUND = (
@@ -30,7 +30,7 @@ class Switch:
 
 @dataclass(frozen=True)
 class Preloads:
-    """records: the seams are written down. loop: steps are marked at these seams."""
+    """records: the sync points are written down. loop: steps are marked at these sync points."""
 
     records: bool = False
     loop: Loop | None = None
@@ -38,8 +38,8 @@ class Preloads:
 
     @property
     def libraries(self) -> list[Library]:
-        seams = [SEAMS] if self.records or self.loop else []
-        return [*seams, FRONT, BEHIND] if self.switch else seams
+        sync_points = [SYNC_POINTS] if self.records or self.loop else []
+        return [*sync_points, FRONT, BEHIND] if self.switch else sync_points
 
     def build(self, mpi: Mpi) -> None:
         """Raises Unavailable."""
@@ -50,11 +50,11 @@ class Preloads:
 
     def wrap(self, command: Command, mpi: Mpi, output: Path) -> Command:
         if self.records:
-            command = command.with_env(MPIPERF_SEAMS_TO=str(output / SEAMS_FILE))
+            command = command.with_env(MPIPERF_SYNC_POINTS_TO=str(output / SYNC_POINTS_FILE))
         if loop := self.loop:
             site = -1 if loop.site is None else loop.site
             steps = f"{loop.first} {loop.period} {loop.steps} {site}"
-            command = command.with_env(MPIPERF_SEAMS=steps)
+            command = command.with_env(MPIPERF_SYNC_POINTS=steps)
             command = replace(command, notes=(*command.notes, _what_a_step_is(loop)))
         if switch := self.switch:
             may_wait = not loop or loop.site is None

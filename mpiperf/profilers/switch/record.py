@@ -1,25 +1,25 @@
-"""Read the file that seams.c leaves in a pilot."""
+"""Read the file that sync_points.c leaves in a pilot."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-SEAM = np.dtype([("site", "i8"), ("call", "i8"), ("ns", "i8")])
-PASS = np.dtype([("site", "i8"), ("ns", "i8")])
+from ...native import records
+
 _SITES = 4096
 
 
 @dataclass(frozen=True)
 class CallTrace:
-    """Rank 0's seams, and its passes of the sites that send or receive.
+    """Rank 0's sync points, and its passes of the sites that send or receive.
 
     lead_ns: by site, how far the first rank is ahead of the last there. It is NaN unless all
         ranks pass the site equally often between any two collective calls.
     """
 
-    seams: np.ndarray = field(default_factory=lambda: np.empty(0, SEAM))
-    passes: np.ndarray = field(default_factory=lambda: np.empty(0, PASS))
+    sync_points: np.ndarray = field(default_factory=lambda: np.empty(0, records.SYNC_POINT))
+    passes: np.ndarray = field(default_factory=lambda: np.empty(0, records.PASS))
     lead_ns: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def passed_ns(self, site: int) -> np.ndarray:
@@ -31,9 +31,15 @@ def read_record(path: Path) -> CallTrace | None:
     if not path.exists():
         return CallTrace()
     with path.open("rb") as file:
-        most, minus_fewest, threads, count = np.fromfile(file, "i8", 4)
-        highest, minus_lowest, last, minus_first = np.fromfile(file, ("f8", 4), _SITES).T
-        passes, seams = np.fromfile(file, PASS, count), np.fromfile(file, SEAM)
+        most, minus_fewest, threads, count = np.fromfile(file, records.AGREEMENT, 1)[0]
+        sites = np.fromfile(file, records.SITE_SPREAD, _SITES)
+        passes, sync_points = (
+            np.fromfile(file, records.PASS, count),
+            np.fromfile(file, records.SYNC_POINT),
+        )
     if threads or most != -minus_fewest:
         return None
-    return CallTrace(seams, passes, np.where(highest == -minus_lowest, last + minus_first, np.nan))
+    is_alike = sites["signature"] == -sites["minus_signature"]
+    return CallTrace(
+        sync_points, passes, np.where(is_alike, sites["ns"] + sites["minus_ns"], np.nan)
+    )

@@ -4,9 +4,9 @@ import marshal
 from dataclasses import replace
 from pathlib import Path
 
-from ...core import Entry, Mpi, Profile
+from ...core import Entry, Mpi, Profile, Unavailable
 from .. import in_rank
-from ..interface import Command, NoProfile, Profiler, Unavailable
+from ..interface import Command, NoProfile, Profiler
 from ..readers import outputs
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from ...core import Mpi, Profile
-from ..interface import Command, NoProfile, Options, Profiler, Seen, Unavailable
-from ..pmpi.build import LINES, PROFILER
+from ...core import Mpi, Profile, Unavailable
+from ..interface import Command, NoProfile, Options, Profiler, Seen
+from ..pmpi.libraries import LINES, PROFILER
 from ..pmpi.read import output as files
 from ..pmpi.read import tables
 

@@ -16,8 +16,8 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...core import Mpi, Profile
-from ..interface import Command, NoProfile, Profiler, Unavailable
+from ...core import Mpi, Profile, Unavailable
+from ..interface import Command, NoProfile, Profiler
 
 Listener = tuple[Callable[[str], object], Callable[[str], object]]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ...core import Entry, Mpi, Profile
+from ...core import Entry, Mpi, Profile, Unavailable
 from ..external import External
-from ..interface import Command, NoProfile, Unavailable
+from ..interface import Command, NoProfile
 from ..locate import ask
 from ..readers import outputs
 

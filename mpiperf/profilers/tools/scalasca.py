@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from ...core import Mpi, Profile
-from ..interface import Command, NoProfile, Options, Unavailable
+from ...core import Mpi, Profile, Unavailable
+from ..interface import Command, NoProfile, Options
 from ..locate import find_file
 from . import scan
 from .scorep import EXPERIMENT, ScoreP, is_instrumented

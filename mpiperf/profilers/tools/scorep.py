@@ -11,13 +11,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
 
-from ...core import Mpi, Profile
+from ...core import Mpi, Profile, Unavailable
 from ...system.atomic import drafting
 from ...system.libraries import mentions, needed_by
 from ..external import SPARE_CHILDREN, Interposer
-from ..interface import Command, NoProfile, Options, Unavailable
+from ..interface import Command, NoProfile, Options
 from ..locate import ask
-from ..pmpi.build import PROFILER
+from ..pmpi.libraries import PROFILER
 from ..readers import cube, otf2, outputs
 
 # Scalasca warns of a name without this prefix.

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from ...core import Entry, Mpi, Profile
+from ...core import Entry, Mpi, Profile, Unavailable
 from ..external import SPARE_CHILDREN, Interposer
-from ..interface import Command, NoProfile, Options, Unavailable
+from ..interface import Command, NoProfile, Options
 from ..locate import ask
 from ..readers import outputs
 from ..readers.outputs import amount

@@ -1,4 +1,4 @@
-"""`timers`: the time of each kernel in each step, by the C clock in rank/clock/marks.c."""
+"""`timers`: the time of each kernel in each step, by the C clock in native/marks/marks.c."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ...core import Entry, Mpi, Profile
+from ...core import Entry, Mpi, Profile, Unavailable
 from .. import in_rank
 from ..external import External
-from ..interface import Command, NoProfile, Options, Unavailable
+from ..interface import Command, NoProfile, Options
 from ..readers import outputs
 
 _FILES = "viztracer-*.json"

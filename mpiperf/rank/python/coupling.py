@@ -15,8 +15,8 @@ from mpi4py import MPI
 from ...apps import Solver
 from ...core import Coupling, InputError
 from ...core.chains import DEFAULT_LENGTHS, Circular, circular_from, refuse_circular, window
+from ...native import _marks
 from ...system.atomic import write_json
-from ..clock import _marks
 from ..job import Job
 from .footprint import touched_bytes
 from .numerics import LOST, TINY, Exceptions

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any
 
-from ..clock import _marks
-from ..clock._marks import Region
+from ...native import _marks
+from ...native._marks import Region
 
 _Function = Callable[..., Any]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..clock import _marks
-from ..clock._marks import region
+from ...native import _marks
+from ...native._marks import region
 from .decorators import decorate
 from .recorder import current
 

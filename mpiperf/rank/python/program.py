@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...apps import Context, resolve
 from ...core import Cause, Scaling
-from ..clock import _marks
+from ...native import _marks
 from .marks import region, steps
 from .recorder import Recorder, current
 

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from ...apps import resolve
 from ...core import Cause, InputError
 from ...core.chains import Circular
-from ..clock import _marks
+from ...native import _marks
 from ..job import Job, Told
 from ..link import MARKS_VARIABLE, STACK_SIGNAL, Part, tell
 from . import world

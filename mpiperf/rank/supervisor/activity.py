@@ -8,6 +8,7 @@ is marked again, then it has computed nothing and none of its MPI calls has retu
 import os
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
@@ -28,7 +29,7 @@ _CODE = re.compile(rb"^\w+-\w+ ..x. \S+ \S+ \S+ *(.*)$(?:\n.*)*?\nReferenced: +(
 # the loader, which a rank in mid-run has not.
 _LOADER_AT_START_KB = 24
 _SPINNING = 0.1  # of a core
-_MOST_UNCLEAR = 8  # looks in a row
+_CALLERS_SHARE = 0.9
 _CLEAR_MARKS, _FLUSH_TLB = "1", "4"  # see clear_refs in proc(5)
 
 
@@ -38,27 +39,41 @@ class Activity(Enum):
     UNCLEAR = auto()
 
 
+class OpenCall(NamedTuple):
+    """An MPI call that has not returned. `begin` tells it from the next of its kind."""
+
+    pid: int
+    symbol: str
+    begin: int
+
+
 class _Totals(NamedTuple):
     at: float
     pids: list[int]
     cpu_s: float
     moved_bytes: int
+    call: OpenCall | None
+    caller_cpu_s: float  # of the thread that is in that call
 
 
 class Observer:
     """Watches the descendants of this process, from its creation to each `look`."""
 
-    def __init__(self) -> None:
-        self._last = _totals()
+    def __init__(self, open_call: Callable[[], OpenCall | None], patience_s: float) -> None:
+        """Processes that stay unclear for `patience_s` are taken to be working."""
+        self._open_call, self._patience_s = open_call, patience_s
+        self.is_crowded = False  # other processes' exits have spoiled a look
+        self._last = _totals(open_call())
         self._has_marks = _clear(self._last.pids, _CLEAR_MARKS)
-        self._has_flushed, self._unclear = False, 0
+        self._has_flushed, self._clear_at = False, self._last.at
 
     def look(self) -> Activity:
         """What the processes have done since the last look."""
-        before, self._last = self._last, _totals()
+        before, self._last = self._last, _totals(self._open_call())
         activity = self._judge(before, self._last)
-        self._unclear = self._unclear + 1 if activity == Activity.UNCLEAR else 0
-        return Activity.WORKING if self._unclear >= _MOST_UNCLEAR else activity
+        if activity != Activity.UNCLEAR:
+            self._clear_at = self._last.at
+        return Activity.WORKING if self._last.at - self._clear_at > self._patience_s else activity
 
     def _judge(self, before: _Totals, now: _Totals) -> Activity:
         if (now.pids, now.moved_bytes) != (before.pids, before.moved_bytes):
@@ -72,8 +87,9 @@ class Observer:
         may_be_others = loader_kb >= _LOADER_AT_START_KB
         if own_kb or may_be_others:
             _clear(now.pids, _CLEAR_MARKS)
-        if own_kb:
+        if own_kb and not (may_be_others and _only_waited(before, now)):
             self._has_flushed = False
+            self.is_crowded |= may_be_others
             return Activity.UNCLEAR if is_spinning and may_be_others else Activity.WORKING
         if not self._has_flushed:
             # A tight loop's page stays in the TLB, and so is not marked again. A flush costs a page
@@ -83,14 +99,24 @@ class Observer:
         return Activity.WAITING
 
 
-def _totals() -> _Totals:
+def _only_waited(before: _Totals, now: _Totals) -> bool:
+    """Whether one thread used nearly all the CPU time, and never left its MPI call."""
+    caller_s, all_s = now.caller_cpu_s - before.caller_cpu_s, now.cpu_s - before.cpu_s
+    return now.call is not None and now.call == before.call and caller_s > _CALLERS_SHARE * all_s
+
+
+def _totals(call: OpenCall | None) -> _Totals:
     pids, cpu_s, moved_bytes = processes.descendants(), 0.0, 0
     for pid in pids:
         with suppress(OSError):
             cpu_s += processes.own_cpu_seconds(pid)
             counts = Path(f"/proc/{pid}/io").read_bytes().split()
             moved_bytes += int(counts[1]) + int(counts[3])  # rchar and wchar
-    return _Totals(time.monotonic(), pids, cpu_s, moved_bytes)
+    caller_cpu_s = 0.0
+    with suppress(OSError):
+        if call:
+            caller_cpu_s = 1e-9 * int(Path(f"/proc/{call.pid}/schedstat").read_bytes().split()[0])
+    return _Totals(time.monotonic(), pids, cpu_s, moved_bytes, call, caller_cpu_s)
 
 
 def _clear(pids: list[int], what: str) -> bool:

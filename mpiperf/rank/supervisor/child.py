@@ -4,17 +4,16 @@ import os
 import select
 import signal
 import socket
-import struct
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from ...native import records
 from ...system import processes
 from .hang import Watchdog
 from .link import MARKS, Link
 
-_REPORT = struct.Struct("3q")  # spawn.h's: a process, an errno and the time
 # What a rank leaves running may still be at work, so it is killed only after this long idle.
 _IDLE_ORPHAN_S = 2.0
 _BUSY_S = 0.05
@@ -98,7 +97,7 @@ def _spawn(argv: Sequence[str], env: Mapping[str, str]) -> tuple[int, int]:
             os.close(report)
             os.close(library)
         reports.shutdown(socket.SHUT_WR)
-        pid, error, began_ns = [(0, 0, 0), *_REPORT.iter_unpack(file.read())][-1]
+        pid, error, began_ns = [(0, 0, 0), *records.SPAWN_REPORT.iter_unpack(file.read())][-1]
     if error:
         raise OSError(error, os.strerror(error), argv[0])
     if not pid:

@@ -10,13 +10,15 @@ import re
 import struct
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ...core import Cause, Fault
+from ...native import records
 from ..job import Job
 from ..link import STACK_SIGNAL, Beat, Part
 from ..spool import SpoolFlag, flags, raise_flag
-from .activity import Activity, Observer
+from .activity import Activity, Observer, OpenCall
 from .link import Link
 
 # Without a stated time-out, a job has hung after this long with no progress.
@@ -29,6 +31,8 @@ SLOWEST_STEPS = 20  # the last two limits are at least this many of the slowest 
 BARRIER_S = 8.0
 
 POLL_S = 1.0
+_CROWDED_POLL_S = 0.05  # so that most looks fall between the exits of other processes
+_UNCLEAR_POLLS = 8
 _LOOK_S = 2.0  # between two looks at the spool, unless the time-out is short
 _LOOKS_TO_ANSWER = 4  # another rank must see the alarm, observe itself, and take it down
 _LOOKS_PER_S = 100  # at the shared file system, by all of a job's ranks together
@@ -45,11 +49,16 @@ class Watchdog:
     def __init__(self, spool: Path, job: Job, rank: int, link: Link) -> None:
         self._spool, self._rank, self._link = spool, rank, link
         self._timeout_s = job.timeout_s
-        self.poll_s = min(POLL_S, (job.timeout_s or OUTSIDE_LOOP_S) / 10)
-        self._look_s = max(_LOOK_S * self.poll_s, job.ranks / _LOOKS_PER_S)
+        self._usual_poll_s = min(POLL_S, (job.timeout_s or OUTSIDE_LOOP_S) / 10)
+        self._look_s = max(_LOOK_S * self._usual_poll_s, job.ranks / _LOOKS_PER_S)
         self._slowest_s = 0.0
         self._flags: set[SpoolFlag] = set()
         self.wake(0)
+
+    @property
+    def poll_s(self) -> float:
+        is_crowded = self._observer and self._observer.is_crowded
+        return min(self._usual_poll_s, _CROWDED_POLL_S) if is_crowded else self._usual_poll_s
 
     def wake(self, pulses: int) -> None:
         self._woke = self._pulsed = self._looked = time.monotonic()
@@ -97,7 +106,9 @@ class Watchdog:
         # Observing costs the rank a little, so it begins only when there is a reason.
         limit_s = DESERTED_S if self._may_be_deserted(beat) else self._limit_s(beat)
         if SpoolFlag.STALLED in self._flags or now - self._progressed > limit_s / 4:
-            self._observer = Observer()
+            self._observer = Observer(
+                partial(_open_call, self._link), _UNCLEAR_POLLS * self._usual_poll_s
+            )
         return Activity.UNCLEAR
 
     def _may_be_deserted(self, beat: Beat) -> bool:
@@ -161,14 +172,20 @@ class Watchdog:
         return self._link.stack().decode(errors="replace")
 
 
-def current_call(link: Link) -> str:
-    """The MPI call that the rank is in, if our profiler is there to say; otherwise ""."""
+def _open_call(link: Link) -> OpenCall | None:
+    """The MPI call that the rank's main thread is in, if our profiler is there to say."""
     with suppress(OSError, struct.error):
-        # lifetime.c tells the process, and the address of its pointer to the call's name.
-        pid, address = struct.unpack("2q", link.told().get(Part.CALL, b""))
+        pid, address = records.CALL_PLACE.unpack(link.told().get(Part.CALL, b""))
         with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
-            (name,) = struct.unpack("P", os.pread(memory.fileno(), 8, address))
-            text = os.pread(memory.fileno(), 64, name).partition(b"\0")[0].decode(errors="replace")
-        if call := re.fullmatch(r"mpi_(\w+?)(_c|_f08(ts)?)?_*", text, re.IGNORECASE):
-            return f"MPI_{call[1].capitalize()}"
-    return ""
+            found = os.pread(memory.fileno(), records.OPEN_CALL.size, address)
+            symbol, begin = records.OPEN_CALL.unpack(found)
+            text = os.pread(memory.fileno(), 64, symbol).partition(b"\0")[0]
+        return OpenCall(pid, text.decode(errors="replace"), begin)
+    return None
+
+
+def current_call(link: Link) -> str:
+    """The name of that call, in C's spelling; or ""."""
+    symbol = found.symbol if (found := _open_call(link)) else ""
+    call = re.fullmatch(r"mpi_(\w+?)(_c|_f08(ts)?)?_*", symbol, re.IGNORECASE)
+    return f"MPI_{call[1].capitalize()}" if call else ""

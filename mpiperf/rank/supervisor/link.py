@@ -10,17 +10,16 @@ import time
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
+from ...native import records
 from ...system import processes
 from ..job import Job, Turns
 from ..link import MARKS_VARIABLE, Beat, Part, told
 from .schedule import Turn, schedule
 
 # Built as an extension, but a plain library: executables load it, and Python never does.
-MARKS = Path(__file__).parent.parent / "clock" / f"_cmarks{EXTENSION_SUFFIXES[0]}"
+MARKS = Path(records.__file__).parent / f"_cmarks{EXTENSION_SUFFIXES[0]}"
 MAX_ARMS = 64
 
-_BEAT = struct.Struct(f"{len(Beat._fields)}q")
-_TURN = struct.Struct("3i")
 _BATON = struct.Struct("qQ")  # the turn's index, and a bit for each arm that has exited
 _SENDER = struct.Struct("iII")  # struct ucred
 _LOOK_S = 2.0
@@ -42,9 +41,9 @@ class Link:
     def __init__(self, job: Job, rank: int) -> None:
         beat, orders, self._record, self._stack = (_memory_file() for _ in range(4))
         self._logs = [_memory_file() for _ in range(3)]
-        os.ftruncate(beat, _BEAT.size)
+        os.ftruncate(beat, records.BEAT.size)
         os.write(orders, job.as_json().encode())
-        self._beat = mmap.mmap(beat, _BEAT.size)
+        self._beat = mmap.mmap(beat, records.BEAT.size)
         self.done, done_writer = os.pipe()
         go_reader, self._go = os.pipe()
 
@@ -63,10 +62,10 @@ class Link:
         }
 
     def beat(self) -> Beat:
-        return Beat(*_BEAT.unpack(self._beat))
+        return Beat(*records.BEAT.unpack(self._beat))
 
     def wake(self, turn: Turn) -> None:
-        os.write(self._go, _TURN.pack(turn.round, turn.steps, turn.warm))
+        os.write(self._go, records.TURN.pack(turn.round, turn.steps, turn.warm))
 
     def stack(self) -> bytes:
         """Empty unless the rank is Python's, which writes here at its start, and when signalled."""

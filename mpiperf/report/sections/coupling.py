@@ -119,7 +119,7 @@ def _findings(
     tested += "" if held_out else ", each left out in turn,"
     others = ", ".join(
         f"{model.replace('_', ' ')} {other.mean_percent:.1f}%"
-        + f" (on {other.cases})" * (other.cases != row.cases)
+        + ("" if other.cases == row.cases else f" (on {other.cases})")
         for model, other in by_model.items()
     )
     deviation = spread(estimate.case for estimate in estimates)
@@ -201,7 +201,9 @@ def _draw(estimates: Sequence[Estimate], names: Sequence[str], axes: Axes) -> No
         errors = [100 * estimate.error(model) for estimate in estimates]
         if np.isfinite(errors).any():
             axes.plot(errors, rows, marker, label=model.replace("_", " "), markersize=5)
-    marked = [name + " *" * e.case.held_out for e, name in zip(estimates, names, strict=True)]
+    marked = [
+        f"{name} *" if e.case.held_out else name for e, name in zip(estimates, names, strict=True)
+    ]
     plots.name_rows(marked, axes)
     axes.grid(color="0.92")
     axes.set_xlabel("error (%)")

@@ -55,7 +55,7 @@ def build(results: Results) -> Section | None:
     warnings, rows = [], []
     for check, (_, meaning) in _WORDS.items():
         if own := [(label, flag) for label, flag in found if flag.check == check]:
-            worst, more = own[0][1], f", and {len(own) - 1} more" * (len(own) > 1)
+            worst, more = own[0][1], f", and {len(own) - 1} more" if own[1:] else ""
             warnings.append(meaning.format(what=f"{worst.subject} ({_seen(worst)}){more}"))
             rows += [
                 {"check": check, "case": label, "what": flag.subject, "seen": _seen(flag)}

@@ -10,8 +10,9 @@ import pandas as pd
 from ...analysis import gpu
 from ...analysis.flags import Flag
 from ...core import CaseRuns, Row, by_case, timing_runs
+from ...store.datasets import columns
 from ...store.frames import stored_table
-from ...store.read import columns, open_run
+from ...store.read import open_run
 from ...store.results import Results
 from .. import words
 from ..document import Axes, Figure, Section, Table

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ...core import Run, timing_runs, widest
+from ...store.datasets import main_steps, slabs
 from ...store.frames import kernels_of
-from ...store.read import main_steps, open_run, slabs, stepping_times
+from ...store.kernel_times import stepping_times
+from ...store.read import open_run
 from ...store.results import Results
 from .. import plots, words
 from ..document import Axes, Figure, Section

@@ -95,7 +95,8 @@ def _finding(label: str, table: pd.DataFrame, noun: str) -> list[str]:
     ranked = table[outermost(table) & (table["kernel"] != OTHER_PHASES)].dropna(subset="share")
     if ranked.empty:
         return []
-    top, name = ranked.iloc[0], "from " * (noun == "phase") + ranked["name"].iloc[0]
+    top = ranked.iloc[0]
+    name = f"from {top['name']}" if noun == "phase" else top["name"]
     opening = f"With {label}, the" if label else "The"
     return [f"{opening} largest {noun} is {name}: {top['share']:.1f}% of a {top['of']}."]
 

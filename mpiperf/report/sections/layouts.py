@@ -278,7 +278,7 @@ def _warnings(found: Sequence[Series]) -> Iterator[str]:
 
 def _notes(found: Sequence[Series]) -> Iterator[str]:
     if any(series.metric is WALL for series in found):
-        yield "A program with no marks is timed whole, with its start-up."
+        yield "Runs are timed whole, with start-up, where no one step stands for them all."
     yield "Layouts are compared block by block, over the blocks that both have."
     yield from words.first_of(_SHOWN_SERIES, len(found), "Problems")
 

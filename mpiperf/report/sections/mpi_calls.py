@@ -142,7 +142,7 @@ def _draw(sizes: pd.DataFrame, axes: Axes) -> None:
     times.index = [_power_of_two(int(least)) for least in times.index]
     (times / scale).plot.bar(ax=axes, stacked=True, width=0.8, rot=90, legend=False)
     axes.set(
-        xlabel="bytes of a call, from this to under twice it",
+        xlabel="message size (bytes)",
         ylabel=f"time ({unit})",
         ylim=(0, None),
     )

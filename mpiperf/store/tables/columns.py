@@ -84,7 +84,8 @@ def _recognised(sheet: Sheet, metric: str) -> dict[str, int]:
         if n != time and name != TIME and headings[n] not in sheet.figures
     }
     names = {n: _in_context(sheet, n, names) for n, name in names.items() if name}
-    for name in names.values():
+    names |= _job_names(sheet, names)
+    for name in filter(None, names.values()):
         if (twice := [headings[n] for n in names if names[n] == name])[1:]:
             raise _unclear(sheet, f"two columns are {name!r}: {_listing(twice)}", _BOTH)
     columns = {name: n for n, name in names.items() if name}
@@ -129,6 +130,29 @@ def _in_context(sheet: Sheet, column: int, names: Mapping[int, str]) -> str:
     # Without kernels there is no loop that an order or a count of passes could be of.
     is_parameter = name in (CORES, STATUS) or (name in ("position", "passes") and not of_kernels)
     return words.slug(sheet.headings[column]) if is_parameter else name
+
+
+def _job_names(sheet: Sheet, names: Mapping[int, str]) -> dict[int, str]:
+    """A job's name is a parameter if some name, but not the only one, was run on several counts."""
+    counts = [n for n, name in names.items() if name in COUNTS]
+    for column, heading in enumerate(sheet.headings):
+        if words.slug(heading) in ("jobname", "job_name"):
+            pairs = {(row[column], *(row[n] for n in counts)) for _, row in sheet.rows}
+            if 1 < len({pair[0] for pair in pairs}) < len(pairs):
+                return {column: "job_name"}
+    return {}
+
+
+def _refuse_other_unit(sheet: Sheet, heading: str) -> None:
+    """A bare heading means seconds, unless something else in the file names another unit."""
+    columns = [n for n, one in enumerate(sheet.headings) if words.slug(one) in ("unit", "units")]
+    named = [row[n] for n in columns for _, row in sheet.rows]
+    named += re.findall(r"(?:\bin |[(\[])(\w+)\b", sheet.remarks)
+    for unit in (unit for unit in map(str.lower, named) if numbers.UNITS.get(unit, 1) != 1):
+        raise InputError(
+            f"{heading!r} has no unit, and the file speaks of {unit}: put the unit in the heading, "
+            f"or name the columns with --column, as in --column 'time_{unit}={heading}'."
+        )
 
 
 def _refuse_unknown_results(sheet: Sheet, columns: Mapping[str, int]) -> None:
@@ -220,7 +244,8 @@ def lines(sheet: Sheet, choice: ColumnChoice) -> tuple[list[Line], list[str]]:
     measure = _measure(sheet, heading, is_rate, choice)
     unit = None if measure else given_unit or _unit(heading)
     sheet = _timed_rows(sheet, at, kernels)
-
+    if unit == "" and any(row[at][-1].isdigit() and ":" not in row[at] for _, row in sheet.rows):
+        _refuse_other_unit(sheet, heading)
     rows, notes = sheet.rows, list(sheet.notes)
     mark = sheet.mark or numbers.decimal_mark([row[at] for _, row in rows], sheet.delimiter)
     cells = {

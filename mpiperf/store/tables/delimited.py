@@ -98,4 +98,19 @@ def read(lines: Sequence[str], named: Collection[str]) -> Sheet:
                 "headings: quote a number that has a comma in it; join a chain's kernels with +."
             )
         rows.append((start + 1 + number, [*cells, *[""] * len(headings)][: len(headings)]))
-    return Sheet(headings, rows, delimiter)
+    if delimiter == " ":
+        _refuse_data_sets(lines, rows)
+    comments = (line for line in lines[start + 1 :][:HEADER_WITHIN] if re.match(_COMMENT, line))
+    return Sheet(headings, rows, delimiter, remarks="".join([*lines[:start], *comments]))
+
+
+def _refuse_data_sets(lines: Sequence[str], rows: Sequence[tuple[int, Sequence[str]]]) -> None:
+    """For gnuplot, two empty lines begin another curve. Its rows are no repeats of the first's."""
+    for place, (line, row) in enumerate(rows[1:], 1):
+        is_apart = not "".join(lines[line - 3 : line - 1]).strip()
+        if is_apart and place > 1 and row[:-1] == rows[0][1][:-1] != rows[place - 1][1][:-1]:
+            raise InputError(
+                f"line {line} begins a second data set, after two empty lines: give each set a "
+                "file of its own, or a column that tells them apart; or, if its rows are repeats, "
+                "delete the empty lines."
+            )

@@ -38,21 +38,17 @@ def read_text(lines: Sequence[str]) -> Sheet:
     names: list[str] = []
     points: list[list[str]] = []
     found: dict[tuple[str, str], list[_Measured]] = defaultdict(list)
-    path, metric = "", "time"
+    current = {"REGION": "", "METRIC": "time"}
     for line, text in enumerate(lines, 1):
         keyword, *cells = text.split() or ["#"]
         if keyword == "PARAMETER":
             names += cells
         elif keyword == "POINTS" and names:
-            flat = re.findall(r"[^\s()]+", " ".join(cells))
-            points += [flat[n : n + len(names)] for n in range(0, len(flat), len(names))]
-            if len(flat) % len(names):
-                raise InputError(f"line {line}: give each point {len(names)} coordinates.")
-        elif keyword == "REGION":
-            path = " ".join(cells)
-        elif keyword == "METRIC":
-            metric = " ".join(cells)
+            points += _points(" ".join(cells), len(names), line)
+        elif keyword in current:
+            current[keyword] = " ".join(cells)
         elif keyword == "DATA":
+            path, metric = current.values()
             own = found[path, metric]
             if len(own) == len(points):
                 raise InputError(f"line {line}: there are more lines of DATA than POINTS.")
@@ -64,6 +60,13 @@ def read_text(lines: Sequence[str]) -> Sheet:
         if len(own) < len(points):
             raise InputError(f"{path!r} has {len(own)} lines of DATA for {len(points)} POINTS.")
     return _sheet(one for own in found.values() for one in own)
+
+
+def _points(text: str, coordinates: int, line: int) -> list[list[str]]:
+    flat = re.findall(r"[^\s()]+", text)
+    if len(flat) % coordinates:
+        raise InputError(f"line {line}: give each point {coordinates} coordinates.")
+    return [flat[n : n + coordinates] for n in range(0, len(flat), coordinates)]
 
 
 def read_lines(lines: Sequence[str]) -> Sheet:

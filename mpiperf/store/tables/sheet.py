@@ -10,6 +10,7 @@ class Sheet:
 
     figures: the headings that the format says are measured, and so are no parameters.
     time: the one of them that the format says is the time.
+    remarks: its title and comments.
     """
 
     headings: Sequence[str]
@@ -19,6 +20,7 @@ class Sheet:
     figures: frozenset[str] = frozenset()
     time: str = ""
     notes: Sequence[str] = ()
+    remarks: str = ""
 
 
 def of_records(

@@ -9,7 +9,7 @@ import numpy as np
 from ...core import BASELINE, Arm, Method, Objection, Reason, Role, Status
 from ...profilers import counts
 from ...profilers.switch.loop import Loop, find_finer_loop, find_loop, slot_steps, step_times_s
-from ...profilers.switch.preloads import SEAMS_FILE, Preloads, Switch
+from ...profilers.switch.preloads import SYNC_POINTS_FILE, Preloads, Switch
 from ...profilers.switch.record import CallTrace, read_record
 from ...profilers.toolset import Toolset, find_tools
 from ...system.text import gist
@@ -92,11 +92,11 @@ def _with_slots(study: Study, pilot: Pilot, times_s: np.ndarray, recorded: Outco
 
 
 def _record(outcome: Outcome) -> CallTrace | None:
-    return None if outcome.fault else read_record(outcome.trial.output / SEAMS_FILE)
+    return None if outcome.fault else read_record(outcome.trial.output / SYNC_POINTS_FILE)
 
 
 def _with_finer_loop(pilot: Pilot, record: CallTrace, times_s: np.ndarray) -> Pilot:
-    """Seams serve unless a site gives far shorter slots: at a seam, the ranks switch as one."""
+    """Prefer sync points, where the ranks switch as one, unless a site gives far shorter slots."""
     if not (finer := find_finer_loop(record, pilot.loop(BASELINE))):
         return pilot
     finer_s = step_times_s(record, finer)
@@ -117,7 +117,7 @@ def _with_loops(pilot: Pilot, recorded: dict[Arm, Outcome]) -> tuple[Pilot, np.n
             if outcome.fault:
                 why = Objection(Reason.CALIBRATION_FAILED, (gist(str(outcome.fault)),))
             return replace(pilot, no_steps=why, no_preload=why), none
-        if not (loop := find_loop(record.seams)):
+        if not (loop := find_loop(record.sync_points)):
             return replace(pilot, no_steps=Objection(Reason.FEW_COLLECTIVES)), none
         loops[arm.name] = loop
         if arm == BASELINE:

@@ -51,7 +51,8 @@ class Destination:
         if is_free and (not has_output or not os.path.lexists(output) or _is_our_output(output)):
             return self.path
         for number in count(1):
-            path = self.path.with_suffix(f".{beside or 'mpiperf'}{f'-{number}' * (number > 1)}.h5")
+            counter = f"-{number}" if number > 1 else ""
+            path = self.path.with_suffix(f".{beside or 'mpiperf'}{counter}.h5")
             if not os.path.lexists(path) and not os.path.lexists(path.with_suffix(".output")):
                 break
         if not beside:

@@ -20,7 +20,7 @@ def locked(path: Path) -> Iterator[None]:
     """A lock that needs no help from the file system beyond creating a file exclusively.
 
     Its holder touches it every few seconds. A dead holder's lock is passed by creating the next
-    number, which only one contender can do.
+    number, which only one contender can do. It needs no hard links, and deletes only its own files.
     """
     number = max(_numbers(path), default=0)
     busy = f"another mpiperf is running the study in {path}"
@@ -74,4 +74,5 @@ def _live_holder(lock: Path) -> str:
     if host == os.uname().nodename:
         alive = processes.alive(int(pid)) and _process_name(int(pid)) == name
         return f"process {pid}" if alive else ""
-    return f"process {pid} on {host}; if that is dead, retry in a minute" * (age_s < _STALE_S)
+    holder = f"process {pid} on {host}; if that is dead, retry in a minute"
+    return holder if age_s < _STALE_S else ""

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ...core import mismatch
 from ...core.environment import recorded, settings
 from ...launch.resident import resident
-from ...profilers.pmpi.build import PROFILER
+from ...profilers.pmpi.libraries import PROFILER
 from ...rank import node_facts
 from ...rank.node_facts import Questions, Sighting, read_answer
 from ...system.text import many, some

@@ -96,6 +96,8 @@ def _splits_a_number(match: re.Match[str]) -> bool:
         "),": is_whole and re.match(r",\d", after),
         ":(": re.search(r"(?<![\w.])\d+:$", before) and re.match(r"\d\d(\.|$)", taken),
         "):": is_whole and re.match(r":\d\d", after),
+        ")m": is_whole and re.match(r"m\d", after),  # the shell's 1m59.5s
+        "m(": re.search(r"(?<![\w.])\d+m$", before) and after.startswith("s"),
         "-(": re.search(r"(?<![\w-])-$", before),
         ")-": "." in taken and re.match(r"[-+]\d{3}(?![\d.])", after),  # Fortran's 1.5-103
     }

@@ -50,34 +50,62 @@ def judge(
     if baseline is outcome or (baseline and not baseline.records):
         baseline = None
 
-    trial, records, tools = outcome.trial, outcome.records, outcome.trial.toolset.tools
-    answer = _same_answer(outcome, baseline)
-    checks = {
-        # A rank that finds another size fails at once.
-        "world_size": PASSED
-        if all(record.watched.world_size for record in records)
-        else NOT_CHECKED,
-        "placement": _placed(outcome),
-        "steps": _alike(outcome),
-        # Variants may round differently, or solve other problems: a [check] gives a tolerance.
-        "answer": NOT_CHECKED if trial.study.spec.variant else answer,
-        "attached": PASSED if tools else NOT_CHECKED,
-        "call_counts": NOT_CHECKED,
-    }
-    if any(record.gpu for record in records):
-        checks["gpu_timing"] = _gpu_timing(records)
-
-    files = _tool_files(outcome, baseline)
-    timed_regions = any(len(record.host_samples()) for record in records)
-    filled = partial(fill, values=trial.case.values)
-    seen = Seen(len(records), files, timed_regions, len(tools) == 1, filled)
-    profiles, unverified, notes = [], "", [*trial.command.notes]
-    if switching := trial.method == Method.SWITCH:
+    trial, answer, switched = outcome.trial, _same_answer(outcome, baseline), None
+    checks = _checks_of_ranks(outcome, answer)
+    if trial.method == Method.SWITCH:
         try:
             switched = switch_output.read(trial.output / SWITCH_FILE, trial.toolset.in_mpi)
         except NoProfile as problem:
             return Verdict(Status.INVALID, str(problem), checks | {"switched": str(problem)})
-        mpi_calls = switched.passed
+    files = _tool_files(outcome, baseline)
+    tools = _judge_tools(outcome, files, switched.passed if switched else mpi_calls)
+    checks |= tools.checks
+
+    asides, notes = tools.notes, [*tools.notes, *_notes(outcome)]
+    if trial.arm.variant and answer not in (PASSED, NOT_CHECKED):
+        notes.append(f"Variant {trial.arm.name} differs: {answer}.")
+    wrong = {name: result for name, result in checks.items() if result not in (PASSED, NOT_CHECKED)}
+    # A study's run stands for its layout. A lone run is still a true profile of what did run.
+    if not trial.log and (misplaced := wrong.pop("placement", "")):
+        notes.append(f"The ranks were not placed or bound as asked: {misplaced}.")
+    if wrong:
+        reason = "; ".join(wrong.values())
+        return Verdict(Status.INVALID, reason, checks, notes, tools.profiles, asides=asides)
+
+    # A switched tool saw only half of the run, so its own profile is not kept.
+    profiles = (
+        [Profile(None, tables={SWITCH_TABLE: switched.slots})] if switched else tools.profiles
+    )
+    size = sum(map(_size, files))
+    return Verdict(tools.status, tools.reason, checks, notes, profiles, size, asides=asides)
+
+
+def _checks_of_ranks(outcome: Outcome, answer: str) -> dict[str, str]:
+    records = outcome.records
+    # A rank that finds a world of another size fails at once.
+    has_world = all(record.watched.world_size for record in records)
+    checks = {
+        "world_size": PASSED if has_world else NOT_CHECKED,
+        "placement": _placed(outcome),
+        "steps": _alike(outcome),
+        # Variants may round differently, or solve other problems: a [check] gives a tolerance.
+        "answer": NOT_CHECKED if outcome.trial.arm.variant else answer,
+    }
+    if any(record.gpu for record in records):
+        checks["gpu_timing"] = _gpu_timing(records)
+    return checks
+
+
+def _judge_tools(
+    outcome: Outcome, files: Sequence[Path], mpi_calls: Mapping[str, int] | None
+) -> Verdict:
+    """Read each tool's profile, and check that the tool attached and saw the program's calls."""
+    trial, tools = outcome.trial, outcome.trial.toolset.tools
+    timed_regions = any(len(record.host_samples()) for record in outcome.records)
+    filled = partial(fill, values=trial.case.values)
+    seen = Seen(len(outcome.records), files, timed_regions, len(tools) == 1, filled)
+    checks = {"attached": PASSED if tools else NOT_CHECKED, "call_counts": NOT_CHECKED}
+    profiles, unverified, notes = [], "", [*trial.command.notes]
     for tool in tools:
         try:
             profiles.append(_read(tool, trial.output))
@@ -89,28 +117,15 @@ def judge(
             checks["attached"] = NOT_CHECKED
             unverified = doubt if trial.study.spec.profilers else ""
         notes += profiles[-1].notes
-        if tool.counts_mpi or (switching and tool.intercepts_mpi):
+        if tool.counts_mpi or (trial.method == Method.SWITCH and tool.intercepts_mpi):
             finding = _calls(tool, profiles[-1], trial, mpi_calls)
             checks["call_counts"] = finding.wrong or (PASSED if finding.agreed else NOT_CHECKED)
             notes += finding.notes
             if finding.wrong or finding.doubt:
                 checks["attached"], unverified = NOT_CHECKED, finding.doubt
-
-    asides, notes = notes, notes + _notes(outcome)
-    if trial.study.spec.variant and answer not in (PASSED, NOT_CHECKED):
-        notes.append(f"Variant {trial.arm.name} differs: {answer}.")
-    wrong = {name: result for name, result in checks.items() if result not in (PASSED, NOT_CHECKED)}
-    # A study's run stands for its layout. A lone run is still a true profile of what did run.
-    if not trial.log and (misplaced := wrong.pop("placement", "")):
-        notes.append(f"The ranks were not placed or bound as asked: {misplaced}.")
-    if wrong:
-        reason = "; ".join(wrong.values())
-        return Verdict(Status.INVALID, reason, checks, notes, profiles, asides=asides)
-    if switching:  # the tool saw only half of the run
-        profiles = [Profile(None, tables={SWITCH_TABLE: switched.slots})]
-    status = Status.UNVERIFIED if unverified else Status.OK
-    size = sum(map(_size, files))
-    return Verdict(status, unverified, checks, notes, profiles, size, asides=asides)
+    return Verdict(
+        Status.UNVERIFIED if unverified else Status.OK, unverified, checks, notes, profiles
+    )
 
 
 def _size(file: Path) -> int:

@@ -14,9 +14,9 @@ MIN_TURNS = 10
 class Pilot:
     """steps: those of each run from now on. mpi_calls: by name, summed over ranks.
 
-    loops: by arm, the steps that an unmarked program's seams give. The first's serves the rest.
+    loops: by arm, the steps between an unmarked program's sync points. The first's serves all.
     slot_steps: for switching; 0 if the steps are too few, and None if no tool is to be switched.
-    finer_loop: the steps of a switched run, if its seams are too far apart.
+    finer_loop: the steps of a switched run, if its sync points are too far apart.
     no_steps: why there are none. no_preload: why our libraries cannot be used.
     admitted: the most launches that the launcher was found to run at once.
     """

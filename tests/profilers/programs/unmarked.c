@@ -2,8 +2,8 @@
    a message round a ring that stays pending over the step's end, and one reduction.
 
    chase: in place of the wait, it follows that many hundred pointers through 256 kB. It may be
-   joined to seamless.
-   seamless: no reduction spans the world. lopsided: the same, and rank 0 makes one more.
+   joined to unsynced.
+   unsynced: no reduction spans the world. lopsided: the same, and rank 0 makes one more.
    barrier: one more collective. irregular: the same, in steps that follow no pattern. */
 #include <mpi.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Bcast(&steps, 1, MPI_INT, 0, MPI_COMM_WORLD);
     int lopsided = !strcmp(kind, "lopsided");
-    MPI_Comm comm = lopsided || strstr(kind, "seamless") ? MPI_COMM_SELF : MPI_COMM_WORLD;
+    MPI_Comm comm = lopsided || strstr(kind, "unsynced") ? MPI_COMM_SELF : MPI_COMM_WORLD;
     shuffle_links();
 
     for (int step = 0; step < steps; step++) {

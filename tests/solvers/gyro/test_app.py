@@ -147,7 +147,7 @@ def test_the_layout_is_raced_once_and_again_only_if_the_record_is_damaged(cli):
         from mpiperf_solvers.gyro import app
 
         comm, found = MPI.COMM_WORLD, []
-        planted = ['{"1x2": 2.0, "2x1": 1.0}', '{"1x2": 1.05, "2x1": 1.0}', '{"1x', '{"9x9": 1.0}']
+        planted = ['{"1x2": 2.0, "2x1": 1.0}', '{"1x2": 1.05, "2x1": 1.0}', '{"1x', '{"1x2": "s"}']
         for number, text in enumerate([None, None, *planted]):
             if text and comm.rank == 0:
                 next(Path().glob("gyro-layout-*")).write_text(text)

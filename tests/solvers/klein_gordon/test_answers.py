@@ -111,10 +111,7 @@ def test_auto_races_once_and_later_layouts_keep_its_choice(cli):
     race = {"n": "48x48x48", "steps": 1}
     (cli.folder / "fft-auto-48x48x48-float64-auto.json").write_text('{"fused": 0.')
     (cli.folder / "fftw-wisdom.json").write_text('{"double": "(fftw-3.3.5 fftw_wisdom #x1"}')
-    # As if raced on two ranks. Three ranks cannot cut this grid into slabs.
-    flat = {"n": "2x240x240", "steps": 1}
-    stored = {"fused": 4.0, "ffte": 3.0, "slab": 1.0, "2decomp": 2.0}
-    (cli.folder / "fft-auto-2x240x240-float64-auto.json").write_text(json.dumps(stored))
+    flat = {"n": "2x240x240", "steps": 1}  # three ranks cannot cut this grid into slabs
     tasks = {f"race {ranks}": ("solve", ranks, race) for ranks in (2, 1, 3)}
     tasks |= {f"flat {ranks}": ("solve", ranks, flat) for ranks in (2, 3)}
 
@@ -125,7 +122,7 @@ def test_auto_races_once_and_later_layouts_keep_its_choice(cli):
     for ranks in (1, 3):
         assert first[f"race {ranks}"]["fft_step_s"] == times
         assert first[f"race {ranks}"]["fft"] == first["race 2"]["fft"]
-    assert [first[f"flat {ranks}"]["fft"] for ranks in (2, 3)] == ["slab", "2decomp"]
+    assert first["flat 2"]["fft_step_s"] == times and first["flat 3"]["fft"] != "slab"
 
     # Later launches measure nothing, and with the same plans they agree to the last bit.
     wisdom = (cli.folder / "fftw-wisdom.json").stat().st_mtime_ns

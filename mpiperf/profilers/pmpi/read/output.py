@@ -1,13 +1,15 @@
 """Read the files that the preloaded profiler leaves: summary.c's lines and trace.c's events."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from ....core import Row
+from ....native import records
 from ...interface import NoProfile
 from .names import Place
 
@@ -15,12 +17,9 @@ PREFIX = "mpiperf"
 STEP_EVENT, FLUSH_EVENT = -1, -2
 
 _FORMAT = "mpiperf-mpi-2"
-_TRACE_ONLY_FORMAT = "mpiperf-mpi-1"  # a file for each process, beside a stored run's events
-_EVENT = np.dtype(
-    [("begin", "i8"), ("end", "i8"), ("bytes", "i8"), ("what", "i4"), ("thread", "i4")]
-)
+_EVENT = np.dtype(records.EVENT)
 _CHUNK_EVENTS = 1 << 16
-_BOUNDS = {-1: "MPI_Init", -2: "MPI_Finalize", -3: "MPI_Pcontrol"}
+_BOUNDS = {-1: "MPI_Init", -2: "MPI_Finalize", -3: "MPI_Pcontrol", -4: "the signal"}
 
 # profile.h's Tally; `main` says whether it is of the thread that started MPI.
 _TALLY_FIELDS = "site key main calls ticks bytes first last least least_bytes".split()  # noqa: SIM905
@@ -36,14 +35,14 @@ class CallSite(NamedTuple):
 class Counts:
     """In ticks. running: from MPI_Init to MPI_Finalize. stepped: the steps' start and length."""
 
-    sites: Mapping[int, CallSite] = field(default_factory=dict)
-    cells: np.ndarray = field(default_factory=lambda: np.empty(0, TALLY))
-    gaps: np.ndarray = field(default_factory=lambda: np.empty(0, TALLY))
-    started: np.ndarray = field(default_factory=lambda: np.empty(0, TALLY))
-    running: Sequence[int] = (0, 0)
-    stepped: Sequence[int] = (0, 0)
-    other_loops: int = 0  # the length of the steps in later loops
-    off_core_ns: int = 0
+    sites: Mapping[int, CallSite]
+    cells: np.ndarray
+    gaps: np.ndarray
+    started: np.ndarray
+    running: Sequence[int]
+    stepped: Sequence[int]
+    other_loops: int  # the length of the steps in later loops
+    off_core_ns: int
 
 
 class Alignment(NamedTuple):
@@ -100,8 +99,11 @@ class Summary:
                 yield chunk
 
 
-def summaries(output: Path) -> list[Summary]:
-    """By rank. A rank has several if it ran several programs."""
+def summaries(output: Path, migrate: Callable[[Row], Row] = dict) -> list[Summary]:
+    """By rank. A rank has several if it ran several programs.
+
+    migrate: brings the output that was stored with an earlier release's run up to date.
+    """
     shared: dict[object, object] = {}  # all ranks name the same calls and sites
     latest = {}
     for file in sorted(output.glob(f"{PREFIX}-*.json*")):
@@ -109,7 +111,7 @@ def summaries(output: Path) -> list[Summary]:
             lines = stream if file.suffix == ".jsonl" and file.stat().st_size else [stream.read()]
             for line in lines:
                 # A process that outlived a signal has a later line too.
-                summary = _summary(file, line, shared)
+                summary = _summary(file, line, shared, migrate)
                 latest[summary.rank, summary.ns[0]] = summary
     if not latest:
         raise NoProfile(
@@ -119,10 +121,10 @@ def summaries(output: Path) -> list[Summary]:
     return [latest[key] for key in sorted(latest)]
 
 
-def _summary(file: Path, line: bytes, shared: dict) -> Summary:
+def _summary(file: Path, line: bytes, shared: dict, migrate: Callable[[Row], Row]) -> Summary:
     try:
-        raw = json.loads(line.decode(errors="replace"))
-        if raw["format"] not in (_FORMAT, _TRACE_ONLY_FORMAT):
+        raw = migrate(json.loads(line.decode(errors="replace")))
+        if raw["format"] != _FORMAT:
             raise ValueError(f"its format is {raw['format']}")
         if raw["jumped_out"]:
             raise NoProfile(
@@ -132,20 +134,18 @@ def _summary(file: Path, line: bytes, shared: dict) -> Summary:
         calls, regions = (
             shared.setdefault(t, t) for t in map(tuple, (raw["calls"], raw["regions"]))
         )
-        counts = Counts()
-        if raw["format"] == _FORMAT:
-            sites = {
-                number: CallSite(_BOUNDS.get(call) or calls[call], Place(*place))
-                for number, call, *place in raw["sites"]
-            }
-            counts = Counts(
-                {number: shared.setdefault(site, site) for number, site in sites.items()},
-                _tallies(raw["cells"]),
-                _tallies(raw["gaps"]),
-                _tallies(raw["started"]),
-                **{key: raw[key] for key in ("running", "stepped", "off_core_ns")},
-                other_loops=raw.get("other_loops", 0),
-            )
+        sites = {
+            number: CallSite(_BOUNDS.get(call) or calls[call], Place(*place))
+            for number, call, *place in raw["sites"]
+        }
+        counts = Counts(
+            {number: shared.setdefault(site, site) for number, site in sites.items()},
+            _tallies(raw["cells"]),
+            _tallies(raw["gaps"]),
+            _tallies(raw["started"]),
+            **{key: raw[key] for key in ("running", "stepped", "off_core_ns")},
+            other_loops=raw.get("other_loops", 0),
+        )
         return Summary(
             events_file=file.with_name(raw.get("events_file", f"{file.stem}.events")),
             calls=calls,

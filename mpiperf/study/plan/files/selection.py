@@ -116,10 +116,14 @@ def _select(study: Study, path: Path) -> View:
         programs |= {program.file for program in study.programs(case) if program.file}
     scripts, elsewhere = _scripts(study)
     mentions.add(os.path.relpath(script, home) for script in scripts)
-    root = [home, *home.parents][mentions.climb]
     links = {script: script.resolve() for script in scripts if script.is_symlink()}
+    # A script may resolve the link, and work beside its target. One in the user's own tree is
+    # copied too; one that is installed elsewhere needs the files around it, and is only watched.
+    near = [to for link, to in links.items() if _is_near(link, home)]
+    mentions.add(os.path.relpath(target, home) for target in near)
+    root = [home, *home.parents][mentions.climb]
     scripts += [target for target in links.values() if target.is_relative_to(root)]
-
+    elsewhere += [target for target in links.values() if target not in scripts]
     chosen, output = _Tree(), path.resolve()
     _take(chosen, (match for match in listed if match.is_relative_to(root)), _FOR_LISTED, output)
     of_inputs = list(chosen.files)
@@ -192,6 +196,10 @@ def _scripts(study: Study) -> tuple[list[Path], list[Path]]:
         elif program.lookup == Lookup.ABSOLUTE:
             (copied if file.is_relative_to(study.home) else elsewhere).add(file)
     return sorted(copied), sorted(elsewhere)
+
+
+def _is_near(link: Path, home: Path) -> bool:
+    return not link.readlink().is_absolute() or link.resolve().is_relative_to(home.parent)
 
 
 def _is_small(entry: Path, tree: _Tree) -> bool:

@@ -27,7 +27,7 @@ static uint64_t made; /* a bit for each function that was called, which tells a 
 static int64_t *passed; /* to the tool, by call */
 static int64_t unmatched; /* calls for which the tool made no MPI call that we saw */
 static int wraps; /* whether any tool lies between us and MPI */
-static int active, tool_is_on = 1, other_threads, use_tsc;
+static int active, tool_is_on = 1, other_threads;
 
 __thread int mpiperf_called __attribute__((tls_model("initial-exec")));
 
@@ -38,19 +38,10 @@ PER_THREAD struct {
     int64_t inner;
 } thread;
 
-#define INLINE static inline __attribute__((always_inline))
-#define QUICK __attribute__((noinline, optimize("O2")))
+#define QUICK OPTIMISED __attribute__((noinline))
 
 static void started(void);
 static void adapt_without_slots(void);
-
-static inline int64_t ticks(void)
-{
-#ifdef __x86_64__
-    if (use_tsc) return __builtin_ia32_rdtsc();
-#endif
-    return clock_ns(CLOCK_MONOTONIC);
-}
 
 /* Sampling. Four readings of the clock would weigh on a program that does little but call MPI, so
    it has only some calls timed, at random, each standing for those before it. */

@@ -2,7 +2,7 @@
 #ifndef MPIPERF_SWITCH_H
 #define MPIPERF_SWITCH_H
 
-#include "ending.h"
+#include "preload.h"
 
 /* Passing on too many words is harmless, so two forms serve all calls. None has more than 14. */
 #define SHORT_WORDS a, b, c, d, e, f, g, h

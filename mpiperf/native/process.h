@@ -3,7 +3,9 @@
 #ifndef MPIPERF_PROCESS_H
 #define MPIPERF_PROCESS_H
 
-#include <stdio.h>
+#include <stddef.h>
+
+#define UNUSED __attribute__((unused))
 
 #pragma GCC visibility push(hidden)
 
@@ -21,9 +23,6 @@ void process_fail_as(const char *kind, const char *details, ...);
 
 /* The same, when writing has just set errno. */
 __attribute__((noreturn)) void process_fail_to_save(const char *what);
-
-/* Write text as the inside of a JSON string. */
-void process_escape(FILE *json, const char *text);
 
 /* A symbol of any other loaded library, even one that Python has loaded privately; or NULL. */
 void *process_symbol(const char *name);

@@ -6,21 +6,20 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "clocks.h"
+#include "alignment.h"
 #include "marks.h"
 #include "place.h"
+#include "records.h"
 
-/* `what` is a call's number, or a region's plus call_count, or one of these. output.py mirrors it. */
+/* An event's `what` is a call's number, or a region's plus call_count, or one of these. */
 enum { STEP_EVENT = -1, FLUSH_EVENT = -2 };
-typedef struct { int64_t begin, end, bytes; int32_t what, thread; } Event;
-
 typedef struct { int32_t what; int64_t begin; } Frame;
 
 /* Where in the run a call is made. output.py mirrors it. */
 enum { OUTSIDE_STEPS, FIRST_STEP, IN_STEPS, LATER_LOOPS, FINALIZING };
 
 /* The calls that bound the counted part of a run. output.py mirrors it. */
-enum { INIT_CALL = -1, FINALIZE_CALL = -2, PCONTROL_CALL = -3 };
+enum { INIT_CALL = -1, FINALIZE_CALL = -2, PCONTROL_CALL = -3, CUT_CALL = -4 };
 
 /* A completion has no bytes of its own, so its size is that of the transfers begun before it.
    roles.py says which call is which. */
@@ -50,10 +49,9 @@ typedef struct Site {
 #define BUCKET(key) (((key) * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - BUCKET_BITS))
 
 typedef struct Thread {
-    /* The wrapped call that it is in: Fortran's may go through C's, and a library's through its own. */
-    const char *inside;
+    OpenCall call; /* the outermost: Fortran's may go through C's, and a library's through its own */
     int region; /* the innermost, from 1 */
-    int64_t begin, end;
+    int64_t end;
     Site *previous; /* only the thread that started MPI has one, and so has gaps */
     int64_t gap_begin, sent, posted;
     int completed;
@@ -70,14 +68,13 @@ extern const char *const call_names[];
 extern const int call_count;
 
 /* profile.c */
-extern int active, paused, use_tsc;
+extern int active, paused;
 extern int64_t stepped_from, stepped_ticks; /* of the main loop, after step 0 */
 extern int64_t other_loops_ticks;
 extern Thread *threads, *main_thread;
 extern const char *region_names[MARKS_MAX_REGIONS];
 void start_threads(void);
 void *allocate(size_t bytes);
-void *find_next(const char *symbol);
 Thread *enter(void **next, const char *symbol);
 void count_call(Thread *thread, int call, Part part, void *caller, int64_t bytes);
 void count_started(int call, int64_t bytes);
@@ -86,6 +83,10 @@ void end_gaps(int call, int64_t now);
 void begin_finalizing(void);
 int end_thread(void);
 
+/* The main thread's work since its last call, and any call that it is in, when a signal comes. */
+typedef struct { int call; Tally gap, inside; } Unfinished;
+Unfinished unfinished(int64_t now);
+
 /* sites.c */
 void load_python_lines(const char *library);
 extern int unloadings;
@@ -93,13 +94,13 @@ Site *find_site(Thread *thread, int call, void *caller);
 Tally *find_tally(Thread *thread, Site *site, Kind kind, uint64_t key);
 
 /* summary.c */
-typedef struct { int64_t ticks, ns; } Moment;
 typedef struct {
     int rank, ranks, cut, jumped_out;
     const char *events_file;
     Moment loaded;
     int64_t begin, end, off_core_ns; /* of the time between MPI_Init and MPI_Finalize */
     Alignment alignments[2];
+    Unfinished unfinished;
 } Lifetime;
 int append_summary(const char *path, const Lifetime *life);
 
@@ -110,17 +111,6 @@ void add_event(Thread *thread, int what, int64_t begin, int64_t end, int64_t byt
 void end_trace(void);
 typedef struct { int64_t events, dropped, cut_off; } Traced;
 Traced traced(void);
-
-/* clocks.c: this rank's ticks and ns at one moment. */
-Moment moment(void);
-
-static inline __attribute__((always_inline)) int64_t ticks(void)
-{
-#ifdef __x86_64__
-    if (use_tsc) return __builtin_ia32_rdtsc();
-#endif
-    return ns();
-}
 
 static inline __attribute__((always_inline)) Site *known_site(Thread *thread, int call, uint64_t key)
 {

@@ -1,64 +1,44 @@
-/* A rank's clock, and what to add to it to get rank 0's. */
-#ifndef MPIPERF_CLOCKS_H
-#define MPIPERF_CLOCKS_H
+/* What to add to a rank's clock to get rank 0's. */
+#ifndef MPIPERF_ALIGNMENT_H
+#define MPIPERF_ALIGNMENT_H
 
 #include <mpi.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 
+#include "clock.h"
 #define ROUND_TRIPS 32
 
 typedef struct { int64_t ns, offset, error; } Alignment;
 
-static __attribute__((noinline)) int64_t ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-}
-
-/* The kernel keeps time by the TSC only if it is steady, and alike on all cores. */
-static int has_steady_tsc(void)
-{
-    char name[16] = "";
-    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "r");
-    if (!file) return 0;
-    int steady = fgets(name, sizeof name, file) && strcmp(name, "tsc\n") == 0;
-    fclose(file);
-    return steady;
-}
-
 /* The parent's reading lies within the round trip, so half of that bounds the error. */
-static Alignment ask(int parent, MPI_Comm comm)
+static inline Alignment ask(int parent, MPI_Comm comm)
 {
     Alignment best = {0, 0, INT64_MAX};
     for (int try = 0; try < ROUND_TRIPS; try++) {
-        int64_t answer[2], sent = ns();
+        int64_t answer[2], sent = now_ns();
         PMPI_Send(answer, 0, MPI_INT64_T, parent, 0, comm);
         PMPI_Recv(answer, 2, MPI_INT64_T, parent, 0, comm, MPI_STATUS_IGNORE);
-        int64_t half = (ns() - sent + 1) / 2;
+        int64_t half = (now_ns() - sent + 1) / 2;
         if (half + answer[1] < best.error)
             best = (Alignment){sent + half, answer[0] - (sent + half), half + answer[1]};
     }
     return best;
 }
 
-static void answer(int child, Alignment own, MPI_Comm comm)
+static inline void answer(int child, Alignment own, MPI_Comm comm)
 {
     for (int try = 0; try < ROUND_TRIPS; try++) {
         int64_t reading[2];
         PMPI_Recv(reading, 0, MPI_INT64_T, child, 0, comm, MPI_STATUS_IGNORE);
-        reading[0] = ns() + own.offset;
+        reading[0] = now_ns() + own.offset;
         reading[1] = own.error;
         PMPI_Send(reading, 2, MPI_INT64_T, child, 0, comm);
     }
 }
 
 /* The ranks that read one clock: those of a node, unless containers give them different ones. */
-static MPI_Comm clock_sharers(void)
+static inline MPI_Comm clock_sharers(void)
 {
     MPI_Comm node, sharers;
     struct stat namespace;
@@ -70,9 +50,9 @@ static MPI_Comm clock_sharers(void)
 }
 
 /* Collective. One rank for each clock learns its offset down a binomial tree. */
-static Alignment align_clock(void)
+static inline Alignment align_clock(void)
 {
-    Alignment own = {ns(), 0, 0};
+    Alignment own = {now_ns(), 0, 0};
     MPI_Comm sharers = clock_sharers(), leaders;
     int rank, size;
     PMPI_Comm_rank(sharers, &rank);

@@ -3,10 +3,10 @@
    A slot is some steps, between two barriers. Step 0 is start-up, and is in none. Where a barrier
    is not safe, each rank switches as it arrives, and a slot lasts until the last of them has. */
 #include <inttypes.h>
-#include <locale.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "json.h"
 #define SETTINGS_VARIABLE "MPIPERF_SWITCH"
 #define OUTPUT_VARIABLE "MPIPERF_SWITCH_TO"
 #define MAX_SLOTS (1 << 18)
@@ -27,7 +27,8 @@ static int slot_steps, may_wait, slot_count, steps_seen, is_open;
 static Slot *slots;
 static Span *spans;
 static uint64_t *kinds;
-static int64_t began_ns, began_other_ns, loaded_ticks, loaded_ns;
+static int64_t began_ns, began_other_ns;
+static Moment loaded;
 
 static void (*switches[MAX_SWITCHES])(int on);
 static int switch_count;
@@ -55,7 +56,7 @@ static void choose_stride(double calls, double ns)
 static void adapt_without_slots(void)
 {
     if (!slot_steps && !((int64_t)tally.timed % 1024))
-        choose_stride(tally.calls, clock_ns(CLOCK_MONOTONIC) - began_ns);
+        choose_stride(tally.calls, now_ns() - began_ns);
 }
 
 static void turn(int on)
@@ -69,14 +70,14 @@ static void open_slot(void)
 {
     is_open = 1;
     tally = (Tally){0}, made = 0;
-    began_ns = clock_ns(CLOCK_MONOTONIC);
+    began_ns = now_ns();
 }
 
 static void close_slot(void)
 {
-    int64_t ended_ns = clock_ns(CLOCK_MONOTONIC), other_ns = other_cpu_ns();
+    int64_t ended_ns = now_ns(), other_ns = other_cpu_ns();
     if (is_open) {
-        spans[slot_count] = (Span){began_ns - loaded_ns, ended_ns - loaded_ns};
+        spans[slot_count] = (Span){.began = began_ns - loaded.ns, .ended = ended_ns - loaded.ns};
         kinds[slot_count] = made;
         slots[slot_count++] =
             (Slot){tool_is_on, ended_ns - began_ns, other_ns - began_other_ns, tally};
@@ -120,7 +121,7 @@ EXPORT void mpiperf_after_steps(void)
 
 typedef struct { double own_ticks, timed_ns, untimed_ns; } Cost;
 
-static Word nothing(SHORT_PARAMETERS) { return 0; }
+static Word nothing(SHORT_PARAMETERS) { return (void)(Word[]){SHORT_WORDS}, 0; }
 static FORWARDER(inner_nothing, symbol_count, SHORT, mpiperf_inner)
 static FORWARDER(outer_nothing, symbol_count, SHORT, route)
 
@@ -136,9 +137,9 @@ static Cost own_cost(void)
         int timed = round % 2;
         countdown = timed ? 1 : CALLS + 1;
         tally = (Tally){0};
-        int64_t begin = clock_ns(CLOCK_MONOTONIC);
+        int64_t begin = now_ns();
         for (int done = 0; done < CALLS; done++) call(0, 0, 0, 0, 0, 0, 0, 0);
-        double ns = (double)(clock_ns(CLOCK_MONOTONIC) - begin) / CALLS;
+        double ns = (double)(now_ns() - begin) / CALLS;
         double *slower = timed ? &least.timed_ns : &least.untimed_ns;
         if (ns < *slower) *slower = ns;
         if (timed && tally.tool / CALLS < least.own_ticks) least.own_ticks = tally.tool / CALLS;
@@ -157,9 +158,9 @@ static void reduce(void *values, int count, MPI_Datatype type, MPI_Op op, int ra
 /* Nodes' clocks may tick at different rates, so sums are of ns. */
 static void gather_slots(double tick_ns, int rank)
 {
-    int64_t origin_ns = loaded_ns;
+    int64_t origin_ns = loaded.ns;
     PMPI_Bcast(&origin_ns, 1, MPI_INT64_T, 0, MPI_COMM_WORLD);
-    double shift = may_wait ? 0 : loaded_ns + align_clock().offset - origin_ns;
+    double shift = may_wait ? 0 : loaded.ns + align_clock().offset - origin_ns;
     for (int index = 0; index < slot_count; index++) {
         Tally *own = &slots[index].tally;
         own->tool *= tick_ns, own->direct *= tick_ns, own->object *= tick_ns;
@@ -171,30 +172,29 @@ static void gather_slots(double tick_ns, int rank)
     reduce(slots, slot_count * SLOT_NUMBERS, MPI_DOUBLE, MPI_SUM, rank);
 }
 
-static void write_slots(FILE *json)
+static void put_slots(Json *json)
 {
-    fputs("\"slots\": [", json);
+    put_key(json, "slots"), put(json, "[");
     for (int index = 0; index < slot_count; index++) {
         const Span *span = &spans[index];
-        fprintf(json, "%s\n[%" PRIu64 ", %.9g, %.12g, %.9g", index ? "," : "", mixed(kinds[index]),
-                span->inside, span->ended - span->began, span->ended + span->minus_ended);
-        for (int at = 0; at < SLOT_NUMBERS; at++)
-            fprintf(json, ", %.12g", ((double *)&slots[index])[at]);
-        fputs("]", json);
+        put(json, "["), put_number(json, mixed(kinds[index])), put_real(json, span->inside);
+        put_real(json, span->ended - span->began), put_real(json, span->ended + span->minus_ended);
+        for (int at = 0; at < SLOT_NUMBERS; at++) put_real(json, ((double *)&slots[index])[at]);
+        put_closing(json, "],");
     }
-    fputs("],\n\"passed\": {", json);
-    for (int call = 0, written = 0; call < call_count; call++)
-        if (passed[call])
-            fprintf(json, "%s\"%s\": %" PRId64, written++ ? ", " : "", call_names[call], passed[call]);
-    fputs("}}\n", json);
+    put_closing(json, "],");
+    put_key(json, "passed"), put(json, "{");
+    for (int call = 0; call < call_count; call++)
+        if (passed[call]) PUT_FIELD(json, call_names[call], passed[call]);
+    put_closing(json, "},");
 }
 
-static int save_slots(MPI_Comm self, int key, void *value, void *extra)
+AT_FINALIZE(save_slots)
 {
     if (!slot_steps) close_slot();
     tool_is_on = 1; /* Python may be gone, so its tools are not told */
     thread.outer = NULL; /* a tool may free MPI_COMM_SELF's attributes from a call of its own */
-    double tick_ns = (double)(clock_ns(CLOCK_MONOTONIC) - loaded_ns) / (ticks() - loaded_ticks);
+    double tick_ns = (double)(now_ns() - loaded.ns) / (ticks() - loaded.ticks);
     int steps_in_slot = slot_steps;
     Cost cost = own_cost();
     active = 0;
@@ -202,7 +202,7 @@ static int save_slots(MPI_Comm self, int key, void *value, void *extra)
     int rank, ranks;
     Dl_info first, own;
     dladdr(dlsym(RTLD_DEFAULT, "MPI_Allreduce"), &first), dladdr(save_slots, &own);
-    int behind = first.dli_fbase != own.dli_fbase && !strstr(first.dli_fname, "libmpiperf-seams");
+    int behind = first.dli_fbase != own.dli_fbase && !strstr(first.dli_fname, "libmpiperf-sync-points");
     int64_t facts[] = {-slot_count, unmatched, other_threads, behind, wraps};
     PMPI_Allreduce(MPI_IN_PLACE, facts, 5, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank), PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
@@ -212,19 +212,16 @@ static int save_slots(MPI_Comm self, int key, void *value, void *extra)
     reduce(passed, call_count, MPI_INT64_T, MPI_SUM, rank);
     if (rank) return MPI_SUCCESS;
 
-    FILE *json = fopen(output, "w");
-    if (!json) process_fail_to_save(output);
-    /* The program's locale may write a decimal comma. */
-    locale_t programs = uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
-    fprintf(json, "{\"ranks\": %d, \"unmatched\": %" PRId64 ", \"other_threads\": %" PRId64
-            ", \"behind\": %" PRId64 ", \"wraps\": %" PRId64 ",\n",
-            ranks, facts[1], facts[2], facts[3], facts[4]);
-    fprintf(json, "\"own_ns\": %g, \"timed_ns\": %g, \"untimed_ns\": %g, \"slot_steps\": %d,\n",
-            cost.own_ticks * tick_ns, cost.timed_ns, cost.untimed_ns, steps_in_slot);
-    fprintf(json, "\"waited\": %d,\n", may_wait);
-    write_slots(json);
-    freelocale(uselocale(programs));
-    if (ferror(json) || fclose(json)) process_fail_to_save(output);
+    Json line = new_json(), *json = &line;
+    put(json, "{"), PUT_FIELD(json, "ranks", ranks), PUT_FIELD(json, "unmatched", facts[1]);
+    PUT_FIELD(json, "other_threads", facts[2]), PUT_FIELD(json, "behind", facts[3]);
+    PUT_FIELD(json, "wraps", facts[4]), PUT_FIELD(json, "slot_steps", steps_in_slot);
+    PUT_FIELD(json, "waited", may_wait);
+    put_key(json, "own_ns"), put_real(json, cost.own_ticks * tick_ns);
+    put_key(json, "timed_ns"), put_real(json, cost.timed_ns);
+    put_key(json, "untimed_ns"), put_real(json, cost.untimed_ns);
+    put_slots(json), put_closing(json, "}\n");
+    if (append_json(output, json)) process_fail_to_save(output);
     return MPI_SUCCESS;
 }
 
@@ -252,8 +249,7 @@ static void started(void)
     spans = pages(MAX_SLOTS * sizeof *spans), kinds = pages(MAX_SLOTS * sizeof *kinds);
     passed = pages((call_count + 1) * sizeof *passed);
     handles = pages(((1 << HANDLE_BITS) + PROBES) * sizeof *handles);
-    use_tsc = has_steady_tsc();
-    loaded_ticks = ticks(), loaded_ns = clock_ns(CLOCK_MONOTONIC);
+    loaded = start_ticks();
     at_finalize(save_slots);
     began_other_ns = other_cpu_ns();
     if (!slot_steps) open_slot();

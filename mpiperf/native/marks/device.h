@@ -19,16 +19,6 @@ enum { ENTER, LEAVE, BEGIN_STEP, END_STEP };
 /* A device that is still busy this long after our last event has work on a non-blocking stream. */
 #define STRAY_NS 200000
 
-/* These five reach the record, and are mirrored in device_record.py. */
-typedef struct { int64_t step, begin, end; } StepLag;
-typedef struct { int32_t step, region; int64_t time, self; } SampleLag;
-typedef struct { int64_t first, last, end; } Batch;
-typedef struct { int64_t region, time; } FirstCall;
-typedef struct {
-    int64_t asked, policy, error, contexts, exclusive, used_bytes, total_bytes;
-    char name[96], bus[32];
-} Device;
-
 typedef struct { int kind, region, outer, step, recorded, first; int64_t host, took; } Mark;
 typedef struct { int64_t begin, inner; size_t row; int has_left; } RegionLag;
 
@@ -151,12 +141,12 @@ static int64_t drain(void)
     }
     if (gpu.facts.policy == EVENTS) {
         if (!stamp(gpu.read_event) || !succeeded(cuda.cuEventSynchronize(gpu.read_event))) return 0;
-        gpu.read_at = now();
+        gpu.read_at = now_ns();
         gpu.marked_at = 0;
     }
-    int64_t since = now();
+    int64_t since = now_ns();
     succeeded(cuda.cuCtxSynchronize());
-    return now() - since;
+    return now_ns() - since;
 }
 
 /* Events cannot see a non-blocking stream, so a program that uses one is synchronised instead. */
@@ -170,7 +160,7 @@ static int64_t drain_for_strays(void)
 
 /* Finding the program's context */
 
-static int find_driver(struct dl_phdr_info *library, size_t size, void *first)
+static int find_driver(struct dl_phdr_info *library, UNUSED size_t size, void *first)
 {
     if (*(int *)first && library->dlpi_adds == gpu.libraries) return -1;
     *(int *)first = 0;
@@ -267,12 +257,12 @@ static void queue(Mark *mark)
 {
     if (gpu.head - gpu.tail == RING) read_oldest();
     size_t slot = gpu.head++ % RING;
-    int64_t time = now();
+    int64_t time = now_ns();
     int close = mark->host - gpu.marked_at < NO_LAUNCH_NS;
     if (!close || time - gpu.recorded_at > SHARED_FOR_NS) {
         mark->recorded = !is_capturing();
         if (mark->recorded) stamp(gpu.events[slot]);
-        time = gpu.recorded_at = now();
+        time = gpu.recorded_at = now_ns();
     }
     if (mark->kind == ENTER || mark->kind == BEGIN_STEP) mark->host = time;
     gpu.marks[slot] = *mark;
@@ -285,7 +275,7 @@ static void wait_for_steps(int64_t last)
 {
     if (last < gpu.batch_first) { drain(); return; }
     if (drain_for_strays() || gpu.facts.policy == BATCH)
-        append(&gpu.batches, &(Batch){gpu.batch_first, last, now()}, sizeof(Batch));
+        append(&gpu.batches, &(Batch){gpu.batch_first, last, now_ns()}, sizeof(Batch));
     gpu.batch_first = last + 1;
 }
 
@@ -315,10 +305,10 @@ static int64_t device_mark(Mark mark)
         if (mark.first) wait_for_first_call(&mark);
     } else if (policy == SYNC || (!in_step && mark.kind <= LEAVE)) {
         succeeded(cuda.cuCtxSynchronize());
-        if (opens) mark.host = now();
-        credit(&mark, opens ? 0 : now() - mark.host);
+        if (opens) mark.host = now_ns();
+        credit(&mark, opens ? 0 : now_ns() - mark.host);
     } else if (opens) {
-        mark.host = now();
+        mark.host = now_ns();
     }
 
     /* Start-up, and under `batch` a turn's warm step, must not spill into the steps that count. */
@@ -331,7 +321,7 @@ static int64_t device_mark(Mark mark)
 
 static inline int64_t device_open(int kind, int region)
 {
-    int64_t time = now();
+    int64_t time = now_ns();
     if (time < gpu.next_look) return time;
     return device_mark((Mark){.kind = kind, .region = region, .host = time});
 }
@@ -340,7 +330,7 @@ static inline void device_leave(int id, int64_t took, int in_this_step)
 {
     Region *region = &regions[id];
     if (region->begin + took < gpu.next_look) return;
-    device_mark((Mark){LEAVE, id, region->outer, in_this_step ? steps.used / sizeof step : OUTSIDE,
+    device_mark((Mark){LEAVE, id, region->outer, in_this_step ? (int)(steps.used / sizeof step) : OUTSIDE,
                        .host = region->begin + took, .took = took});
 }
 
@@ -353,7 +343,7 @@ static inline void device_end_step(void)
 /* Before and after a loop, and at the end of a turn: nothing is left running. */
 static void device_settle(void)
 {
-    if (follow_context(now())) wait_for_steps((int64_t)(steps.used / sizeof step) - 1);
+    if (follow_context(now_ns())) wait_for_steps((int64_t)(steps.used / sizeof step) - 1);
 }
 
 static void device_note_memory(void)
@@ -366,7 +356,7 @@ static void device_note_memory(void)
 
 void marks_wait_for_device(void)
 {
-    int64_t time = now();
+    int64_t time = now_ns();
     if (time >= gpu.next_look && follow_context(time)) succeeded(cuda.cuCtxSynchronize());
 }
 

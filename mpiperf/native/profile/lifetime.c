@@ -32,12 +32,6 @@ __attribute__((format(printf, 1, 2))) static char *formatted(const char *format,
     return text;
 }
 
-static int lies_in(void *symbol, const char *library)
-{
-    Dl_info home;
-    return symbol && dladdr(symbol, &home) && strstr(home.dli_fname, library);
-}
-
 __attribute__((constructor)) static void load(void)
 {
     const char *prefix = getenv(OUTPUT_VARIABLE), *slash = prefix ? strrchr(prefix, '/') : NULL;
@@ -52,8 +46,7 @@ __attribute__((constructor)) static void load(void)
         start_trace(events, atoll(getenv(TRACE_VARIABLE)));
     }
     wide_fortran = lies_in(dlsym(RTLD_NEXT, "mpi_send_"), "libmpi_ilp64");
-    use_tsc = has_steady_tsc();
-    life.loaded = moment();
+    life.loaded = start_ticks();
     start_threads();
     active = 1;
 }
@@ -91,7 +84,7 @@ EXPORT void mpiperf_on_cut(void)
     int error = errno;
     Lifetime so_far = life;
     so_far.cut = 1;
-    if (!finalizing) close_lifetime(&so_far);
+    if (!finalizing) close_lifetime(&so_far), so_far.unfinished = unfinished(so_far.end);
     append_summary(summary_path, &so_far);
     errno = error;
     saving = 0;
@@ -118,23 +111,9 @@ static void catch_termination(void)
 
 /* MPI's start and end. Fortran's may go through C's, so each happens only once. */
 
-/* Handles of one family crash the other. A launch script can hide which one a program uses. */
 static void before_init(void)
 {
-    static const char *const names[] = {"MPICH", "Open MPI", "MPI's standard ABI"};
-#if defined MPI_ABI_VERSION
-    const int built_for = 2;
-#elif defined OPEN_MPI
-    const int built_for = 1;
-#else
-    const int built_for = 0;
-#endif
-    if (!active) return;
-    int used = lies_in(process_symbol("PMPI_Init"), "libmpi_abi") ? 2 : process_is_open_mpi();
-    if (used != built_for)
-        process_fail_as("wrong_mpi", "uses %s, and the MPI profiler was built for %s. Name the "
-                        "executable itself, not a script that starts it.",
-                        used == 2 ? names[used] : process_library(), names[built_for]);
+    if (active) require_own_mpi();
 }
 
 static void after_init(void)
@@ -151,9 +130,9 @@ static void after_init(void)
     schedstat_path = formatted("/proc/self/task/%ld/schedstat", syscall(SYS_gettid));
     life.off_core_ns = off_core_ns();
     begin_gaps(INIT_CALL, life.begin = ticks());
-    /* If the rank hangs, its supervisor reads the name of the call from here. */
-    int64_t call_name[] = {getpid(), (intptr_t)(main_thread ? &main_thread->inside : NULL)};
-    process_tell("call", call_name, sizeof call_name);
+    /* Its supervisor reads from there whether the rank stays in one call, and in which. */
+    CallPlace place = {getpid(), (intptr_t)(main_thread ? &main_thread->call : NULL)};
+    process_tell("call", &place, sizeof place);
     started = 1;
     catch_termination();
 }
@@ -171,7 +150,7 @@ static int before_finalize(void)
 EXPORT int MPI_Init(int *argc, char ***argv)
 {
     before_init();
-    int error = ((__typeof__(&MPI_Init))find_next(__func__))(argc, argv);
+    int error = ((__typeof__(&MPI_Init))next_definition(__func__))(argc, argv);
     after_init();
     return error;
 }
@@ -179,7 +158,7 @@ EXPORT int MPI_Init(int *argc, char ***argv)
 EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 {
     before_init();
-    int error = ((__typeof__(&MPI_Init_thread))find_next(__func__))(argc, argv, required, provided);
+    int error = ((__typeof__(&MPI_Init_thread))next_definition(__func__))(argc, argv, required, provided);
     after_init();
     return error;
 }
@@ -188,7 +167,7 @@ EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 EXPORT int MPI_Finalize(void)
 {
     int outermost = before_finalize();
-    int error = ((__typeof__(&MPI_Finalize))find_next(__func__))();
+    int error = ((__typeof__(&MPI_Finalize))next_definition(__func__))();
     if (outermost) save();
     return error;
 }
@@ -209,7 +188,7 @@ EXPORT int MPI_Pcontrol(const int level, ...)
     void *name = va_arg(rest, void *);
     va_end(rest);
     control(level);
-    return ((__typeof__(&MPI_Pcontrol))find_next(__func__))(level, name);
+    return ((__typeof__(&MPI_Pcontrol))next_definition(__func__))(level, name);
 }
 
 #ifndef MPI_ABI_VERSION
@@ -217,20 +196,20 @@ EXPORT int MPI_Pcontrol(const int level, ...)
     EXPORT void name(MPI_Fint *level, void *error)              \
     {                                                           \
         control(*level);                                        \
-        ((__typeof__(&name))find_next(__func__))(level, error); \
+        ((__typeof__(&name))next_definition(__func__))(level, error); \
     }
 #define FORTRAN_INIT(name, parameters, arguments)             \
     EXPORT void name parameters                               \
     {                                                         \
         before_init();                                        \
-        ((__typeof__(&name))find_next(__func__)) arguments;   \
+        ((__typeof__(&name))next_definition(__func__)) arguments;   \
         after_init();                                         \
     }
 #define FORTRAN_FINALIZE(name)                                \
     EXPORT void name(void *error)                             \
     {                                                         \
         int outermost = before_finalize();                    \
-        ((__typeof__(&name))find_next(__func__))(error);      \
+        ((__typeof__(&name))next_definition(__func__))(error);      \
         if (outermost) save();                                \
     }
 

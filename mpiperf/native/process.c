@@ -2,7 +2,7 @@
 #define _GNU_SOURCE
 #endif
 #include "process.h"
-
+#include "records.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +10,7 @@
 #include <link.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -28,19 +29,13 @@ int process_is_rank(void)
 
 int process_tell(const char *part, const void *data, size_t bytes)
 {
-    struct { char name[24]; int64_t bytes; } head = {"", bytes};
+    PartHead head = {"", bytes};
     snprintf(head.name, sizeof head.name, "%s", part);
     int fd = open(record, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (fd < 0) return -1;
     struct iovec both[] = {{&head, sizeof head}, {(void *)data, bytes}};
     int failed = writev(fd, both, 2) != (ssize_t)(sizeof head + bytes);
     return close(fd) || failed ? -1 : 0;
-}
-
-void process_escape(FILE *json, const char *text)
-{
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        fprintf(json, *c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
 }
 
 void process_fail_as(const char *kind, const char *format, ...)
@@ -67,10 +62,9 @@ void process_fail_to_save(const char *what)
 
 typedef struct { int wanted; const char *name; } Loaded;
 
-static int name_of_loaded(struct dl_phdr_info *object, size_t size, void *data)
+static int name_of_loaded(struct dl_phdr_info *object, UNUSED size_t size, void *data)
 {
     Loaded *loaded = data;
-    (void)size;
     loaded->name = object->dlpi_name;
     return loaded->wanted-- == 0;
 }

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from mpiperf_solvers import compiled
-from mpiperf_solvers.compiled import native, shelf
+from mpiperf_solvers.compiled import disk_cache, native
 
 
 @pytest.fixture(autouse=True)
@@ -163,10 +163,10 @@ def test_a_user_without_a_home_compiles_every_time(tmp_path, monkeypatch):
 
 
 def test_the_oldest_entries_make_room(folder):
-    code = bytes(shelf.DRAWER_BYTES // 4)
+    code = bytes(disk_cache.DRAWER_BYTES // 4)
     names = [f"a{number:063x}" for number in range(5)]
     for age, name in enumerate(names):
-        shelf.keep(name, code)
+        disk_cache.keep(name, code)
         os.utime(folder / "a" / name, (age, age))
 
     assert [entry.name for entry in entries(folder)] == names[2:]
@@ -179,8 +179,8 @@ def test_racing_writers_and_trimmers_never_show_a_reader_part_of_an_entry(folder
         for turn in range(40):
             name = f"a{(number + turn) % 12:063x}"
             code = name.encode() * 6_000
-            shelf.keep(name, code)
-            seen.append(shelf.fetch(name) in (code, None))
+            disk_cache.keep(name, code)
+            seen.append(disk_cache.fetch(name) in (code, None))
 
     racers = [threading.Thread(target=race, args=[number]) for number in range(4)]
     for racer in racers:
@@ -189,7 +189,7 @@ def test_racing_writers_and_trimmers_never_show_a_reader_part_of_an_entry(folder
         racer.join()
 
     assert seen == [True] * 160
-    assert all(shelf.fetch(entry.name) for entry in entries(folder))
+    assert all(disk_cache.fetch(entry.name) for entry in entries(folder))
 
 
 @pytest.mark.thorough

@@ -6,6 +6,7 @@
 #include <mpi.h>
 #include <stdint.h>
 
+#include "preload.h"
 /* The standard ABI is C's alone: Fortran libraries for it call the C functions. */
 #ifdef MPI_ABI_VERSION
 #define FROM_FORTRAN(Kind, array, index) 0
@@ -13,9 +14,6 @@
 #define FROM_FORTRAN(Kind, array, index) PMPI_##Kind##_f2c((MPI_Fint)fortran_int(array, index))
 #endif
 
-#define EXPORT __attribute__((visibility("default")))
-#define RARE __attribute__((noinline, cold))
-#define INLINE static inline __attribute__((always_inline))
 #define UNKNOWN_BYTES (-1)
 
 /* An array of counts, whichever integer the binding uses; and one of datatypes. */

@@ -1,43 +1,37 @@
 /* Steps for a program that has no marks.
 
-   A seam is a blocking collective on a communicator that spans the world. All ranks count the same
-   seams, and MPI lets any collective synchronise, so they may all wait there. A pilot records the
-   seams; later runs are told at which of them a step begins.
+   A sync point is a blocking collective on a communicator that spans the world. All ranks count the same
+   sync points, and MPI lets any collective synchronise, so they may all wait there. A pilot records the
+   sync points; later runs are told at which of them a step begins.
 
-   Seams may be far apart. So the pilot also records the passes of the sites that send or receive.
+   Sync points may be far apart. So the pilot also records the passes of the sites that send or receive.
    At one which all ranks pass alike they cannot wait, but they can switch a tool. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "ending.h"
+#include "preload.h"
+#include "records.h"
 
-#define RECORD_VARIABLE "MPIPERF_SEAMS_TO"
-#define LOOP_VARIABLE "MPIPERF_SEAMS"
+#define RECORD_VARIABLE "MPIPERF_SYNC_POINTS_TO"
+#define LOOP_VARIABLE "MPIPERF_SYNC_POINTS"
 #define MAX_RECORDED (1 << 20)
 #define SITES 4096 /* a page, within which an address is the same in every launch */
 enum { STEP, END_STEPS }; /* as in mpiperf.h */
 
-/* record.py mirrors these. */
-typedef struct { int64_t site, call, ns; } Seam;
-typedef struct { int64_t site, ns; } Pass;
-typedef struct { int64_t most, minus_fewest, threads, passes; } Agreement;
-/* signature: of how many collectives came before each pass. ns: the mean time of a pass. */
-typedef struct { double signature, minus_signature, ns, minus_ns; } Site;
-
 static char record_to[4096];
-static Seam *seams;
+static SyncPoint *sync_points;
 static Pass *passes;
 static struct { double count, signature, ns; } *sites;
 static int64_t count, pass_count, collectives, next_step = -1, period, steps_left;
-static int step_site = -1; /* if steps begin at a site, and not at seams */
+static int step_site = -1; /* if steps begin at a site, and not at sync points */
 static int started, world_size, threads;
 static void (*mark)(int, const char *, size_t);
 
 PER_THREAD int is_main, inside; /* a Fortran or large-count call may go through the plain one */
 
-__attribute__((constructor)) static void load_seams(void)
+__attribute__((constructor)) static void load_sync_points(void)
 {
     const char *path = getenv(RECORD_VARIABLE), *loop = getenv(LOOP_VARIABLE);
     if (!process_is_rank()) return;
@@ -49,14 +43,14 @@ __attribute__((constructor)) static void load_seams(void)
 
 static int64_t recorded(int64_t made) { return made < MAX_RECORDED ? made : MAX_RECORDED; }
 
-static int save_seams(MPI_Comm self, int key, void *value, void *extra)
+AT_FINALIZE(save_sync_points)
 {
     Agreement all = {count, -count, threads, recorded(pass_count)};
-    Site *widest = pages(SITES * sizeof *widest);
+    SiteSpread *widest = pages(SITES * sizeof *widest);
     double offset = align_clock().offset;
     for (int at = 0; at < SITES; at++) {
         double mean = sites[at].count ? sites[at].ns / sites[at].count + offset : 0;
-        widest[at] = (Site){sites[at].signature, -sites[at].signature, mean, -mean};
+        widest[at] = (SiteSpread){sites[at].signature, -sites[at].signature, mean, -mean};
     }
     int rank;
     PMPI_Allreduce(MPI_IN_PLACE, &all, 3, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
@@ -68,7 +62,7 @@ static int save_seams(MPI_Comm self, int key, void *value, void *extra)
         fwrite(&all, sizeof all, 1, file);
         fwrite(widest, sizeof *widest, SITES, file);
         fwrite(passes, sizeof *passes, all.passes, file);
-        fwrite(seams, sizeof *seams, recorded(count), file);
+        fwrite(sync_points, sizeof *sync_points, recorded(count), file);
     }
     if (!file || ferror(file) || fclose(file)) process_fail_to_save(record_to);
     return MPI_SUCCESS;
@@ -102,7 +96,7 @@ static __attribute__((noinline)) void pass(int site)
     if (!is_main) return;
     if (site == step_site && count++ == next_step) begin_step();
     if (!passes) return;
-    int64_t now = ns();
+    int64_t now = now_ns();
     sites[site].count++, sites[site].ns += now;
     sites[site].signature += 1 + (mixed(collectives) >> 12);
     if (pass_count < MAX_RECORDED) passes[pass_count++] = (Pass){site, now};
@@ -124,12 +118,12 @@ static __attribute__((noinline)) void meet(MPI_Comm comm, int call, void *site, 
     if (!spans_world(comm)) { approach(call, site); return; }
     if (!__atomic_exchange_n(&started, 1, __ATOMIC_RELAXED)) {
         unsetenv(RECORD_VARIABLE), unsetenv(LOOP_VARIABLE); /* its children are not ranks */
-        if (record_to[0]) seams = pages(MAX_RECORDED * sizeof *seams), at_finalize(save_seams);
+        if (record_to[0]) sync_points = pages(MAX_RECORDED * sizeof *sync_points), at_finalize(save_sync_points);
     }
     if (!is_main) { threads = 1; return; }
     if (step_site >= 0) return;
-    if (seams && count < MAX_RECORDED)
-        seams[count] = (Seam){(Word)site ^ (Word)detail << 40, call, clock_ns(CLOCK_MONOTONIC)};
+    if (sync_points && count < MAX_RECORDED)
+        sync_points[count] = (SyncPoint){(Word)site ^ (Word)detail << 40, call, now_ns()};
     if (count++ == next_step) begin_step();
 }
 
@@ -140,12 +134,12 @@ static __attribute__((noinline)) void meet(MPI_Comm comm, int call, void *site, 
 #endif
 
 #define WRAPPER(number, symbol, parameters)                 \
-    EXPORT Word seam_##number parameters __asm__(symbol);   \
-    Word seam_##number parameters
+    EXPORT Word sync_point_##number parameters __asm__(symbol);   \
+    Word sync_point_##number parameters
 
 /* It ends in a jump, so that a tool behind it finds the program's own return address. */
-#define PLAIN_SEAM(number, symbol, parameters, arguments, comm, call, detail)       \
-    __attribute__((optimize("O2"))) WRAPPER(number, symbol, parameters)             \
+#define PLAIN_SYNC_POINT(number, symbol, parameters, arguments, comm, call, detail)       \
+    OPTIMISED WRAPPER(number, symbol, parameters)                                    \
     {                                                                               \
         static Word (*next) parameters;                                             \
         if (!next) next = next_definition(symbol);                                  \
@@ -154,7 +148,7 @@ static __attribute__((noinline)) void meet(MPI_Comm comm, int call, void *site, 
     }
 
 #define PASSAGE(number, symbol, parameters, arguments, call)                        \
-    __attribute__((optimize("O2"))) WRAPPER(number, symbol, parameters)             \
+    OPTIMISED WRAPPER(number, symbol, parameters)                                    \
     {                                                                               \
         static Word (*next) parameters;                                             \
         if (!next) next = next_definition(symbol);                                  \
@@ -162,7 +156,7 @@ static __attribute__((noinline)) void meet(MPI_Comm comm, int call, void *site, 
         return next arguments;                                                      \
     }
 
-#define OUTER_SEAM(number, symbol, parameters, arguments, comm, call, detail)       \
+#define OUTER_SYNC_POINT(number, symbol, parameters, arguments, comm, call, detail)       \
     WRAPPER(number, symbol, parameters)                                             \
     {                                                                               \
         static Word (*next) parameters;                                             \

@@ -1,9 +1,11 @@
-/* Step and Sample are mirrored in record.py, Beat in link.py, and Turn in supervisor/link.py. */
+/* The clock of steps and regions, for every language. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
 #include "marks.h"
+#include "clock.h"
 #include "process.h"
+#include "records.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,7 +17,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Later steps are only counted and summed, which bounds a rank's memory. */
@@ -23,15 +24,6 @@
 #define MAX_SAMPLE_BYTES (1 << 30)
 #define OUTSIDE (-1)
 
-typedef struct { int64_t begin, end; int32_t loop, turn, counted, unused; } Step;
-typedef struct { int32_t step, region; int64_t calls, time, self; } Sample;
-typedef struct { int32_t number, steps, warm; } Turn;
-typedef struct {
-    int64_t pid, count, in_loop, ended, waiting_since, longest_step;
-    int64_t steps_bytes, samples_bytes, names_bytes;
-    int64_t unstored_steps, unstored_in_loop, unstored_time;
-    int64_t foreign_marks, worker_marks, overlaps, cut_steps, lost_loops;
-} Beat;
 
 typedef struct { int64_t calls, time, self; } Tally;
 /* One thread's open entries of a region: those that listeners heard, and unheard ones inside. */
@@ -75,13 +67,6 @@ static Turn turn;
 static size_t turn_start;
 static Beat idle_beat;
 static volatile Beat *beat = &idle_beat;
-
-static inline int64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-}
 
 /* Not malloc: a block of ours amid a step's temporaries can change when the heap is trimmed, and
    so how many pages the program faults in, which would pass for the timers' cost. */
@@ -134,18 +119,18 @@ static int hand_over(int loop_has_ended)
 {
     /* The barrier completes what is in flight: a sleeping rank cannot. But a rank that is blocked
        until a later step of this one never comes, so the supervisor is shown the wait. */
-    beat->waiting_since = now();
+    beat->waiting_since = now_ns();
     process_barrier();
     beat->waiting_since = 0;
     device_settle();
-    int64_t asleep = now();
+    int64_t asleep = now_ns();
     ssize_t got;
     if (write(done_fd, loop_has_ended ? "E" : "T", 1) != 1) return -1;
     do got = read(go_fd, &turn, sizeof turn);
     while (got < 0 && errno == EINTR);
     if (got != sizeof turn) { errno = EPIPE; return -1; }
     turn_start = steps.used;
-    skip_sleep(now() - asleep);
+    skip_sleep(now_ns() - asleep);
     return 0;
 }
 
@@ -163,7 +148,7 @@ int marks_await_end(void) { return taking_turns ? hand_over(1) : 0; }
 static void tell_between_steps(marks_loop_listener *told)
 {
     if (!told || loops - 1 != main_loop) return;
-    beat->waiting_since = now();
+    beat->waiting_since = now_ns();
     told();
     beat->waiting_since = 0;
 }
@@ -194,7 +179,7 @@ void marks_end_step(void)
     if (step_listener) step_listener(step.loop - main_loop, 0, 0);
     /* The timers' bookkeeping is part of their cost, so it comes before the clock is read. */
     store_touched(steps.used / sizeof step);
-    step.end = now();
+    step.end = now_ns();
     if (step.end - step.begin > beat->longest_step) beat->longest_step = step.end - step.begin;
     if (in_step) {
         in_step = 0;

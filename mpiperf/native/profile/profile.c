@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-
+#include <strings.h>
 #include "payload.h"
 #include "process.h"
 
@@ -49,7 +49,7 @@ static Thread *join(void)
         __atomic_store_n(&threads, thread, __ATOMIC_RELEASE);
     }
     thread->retired = thread->depth = 0;
-    thread->inside = NULL;
+    thread->call.symbol = NULL;
     pthread_mutex_unlock(&threads_lock);
     choose_region(thread);
     pthread_setspecific(retirement, thread);
@@ -75,26 +75,17 @@ void start_threads(void)
 
 /* Calls */
 
-/* The next definition rather than PMPI's, so that another tool can be preloaded after this one. */
-void *find_next(const char *symbol)
-{
-    void *next = dlsym(RTLD_NEXT, symbol);
-    if (!next) next = process_symbol(symbol);
-    if (!next) process_fail("called %s, which its MPI library lacks.", symbol);
-    return next;
-}
-
 INLINE Thread *begin_call(Thread *thread, const char *symbol)
 {
-    if (!active || thread->inside) return NULL;
-    thread->inside = symbol;
-    thread->begin = ticks();
+    if (!active || thread->call.symbol) return NULL;
+    thread->call.symbol = symbol;
+    thread->call.begin = ticks();
     return thread;
 }
 
 static RARE Thread *enter_first(void **next, const char *symbol)
 {
-    __atomic_store_n(next, *next ? *next : find_next(symbol), __ATOMIC_RELAXED);
+    __atomic_store_n(next, *next ? *next : next_definition(symbol), __ATOMIC_RELAXED);
     return active ? begin_call(self ? self : join(), symbol) : NULL;
 }
 
@@ -141,19 +132,19 @@ INLINE int64_t size_of(Thread *thread, Part part, int64_t bytes)
 
 void count_call(Thread *thread, int call, Part part, void *caller, int64_t bytes)
 {
-    thread->inside = NULL;
+    thread->call.symbol = NULL;
     if (paused) { thread->uncounted++; return; }
     Site *site = known_site(thread, call, (uintptr_t)caller);
     if (__builtin_expect(!site || site->unloadings != unloadings || site->is_mpi4py, 0))
         site = find_site(thread, call, caller);
     int64_t size = part == PLAIN ? bytes : size_of(thread, part, bytes);
-    add(thread, site, CALLS, size_key(thread, size), thread->begin, thread->end, size);
+    add(thread, site, CALLS, size_key(thread, size), thread->call.begin, thread->end, size);
     if (thread->previous) {
-        add(thread, site, GAPS, thread->previous->number, thread->gap_begin, thread->begin, 0);
+        add(thread, site, GAPS, thread->previous->number, thread->gap_begin, thread->call.begin, 0);
         thread->previous = site;
         thread->gap_begin = thread->end;
     }
-    if (tracing) add_event(thread, call, thread->begin, thread->end, bytes);
+    if (tracing) add_event(thread, call, thread->call.begin, thread->end, bytes);
 }
 
 void count_started(int call, int64_t bytes)
@@ -179,6 +170,35 @@ void end_gaps(int call, int64_t now)
 }
 
 void begin_finalizing(void) { stage = FINALIZING; }
+
+/* The call whose symbol this is, in any of its spellings: MPI_Recv_c, mpi_recv_f08_ and so on. */
+static int call_named(const char *symbol)
+{
+    int found = CUT_CALL;
+    for (size_t call = 0, longest = 0; call < (size_t)call_count; call++) {
+        size_t length = strlen(call_names[call]);
+        if (length > longest && !strncasecmp(symbol, call_names[call], length) &&
+            (!symbol[length] || symbol[length] == '_'))
+            found = call, longest = length;
+    }
+    return found;
+}
+
+/* It allocates nothing, since a signal handler calls it. */
+Unfinished unfinished(int64_t now)
+{
+    Thread *thread = main_thread;
+    if (!thread || !thread->previous) return (Unfinished){0};
+    const char *symbol = thread->call.symbol;
+    int64_t begin = symbol ? thread->call.begin : now;
+    return (Unfinished){
+        .call = symbol ? call_named(symbol) : CUT_CALL,
+        .gap = {.key = thread->previous->number, .calls = 1, .ticks = begin - thread->gap_begin,
+                .first = thread->gap_begin, .last = begin},
+        .inside = {.key = size_key(thread, 0), .calls = symbol != NULL, .ticks = now - begin,
+                   .first = begin, .last = now},
+    };
+}
 
 /* Regions and steps */
 
@@ -242,5 +262,5 @@ EXPORT void mpiperf_on_step(int loop, int is_first, int entering)
 int end_thread(void)
 {
     if (self && tracing) trace_frames(self, 0);
-    return self && self->inside;
+    return self && self->call.symbol;
 }

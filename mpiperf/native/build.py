@@ -2,12 +2,11 @@
 
 import fcntl
 import hashlib
+import inspect
 import os
 import re
 import shlex
 import subprocess
-import sys
-import sysconfig
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -15,28 +14,26 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ...core import Mpi
-from ...system.atomic import drafting
-from ..interface import Unavailable
-from . import generate
+from ..core import Mpi, Unavailable
+from ..system.atomic import drafting
 
 _HERE = Path(__file__).parent
-_CLOCK = _HERE.parent.parent / "rank" / "clock"
 # -O2 takes twice as long over a thousand wrappers.
 _FLAGS = ("-shared", "-fPIC", "-std=gnu11", "-O1", "-fvisibility=hidden", "-pthread")
+_WARNINGS = ("-Wall", "-Wextra")
 _NO_HOME = "/nonexistent"  # which Debian gives such users too
 _FAMILY_MACROS = {"openmpi": "OPEN_MPI", "mpich": "MPICH_VERSION"}
 
 
 @dataclass(frozen=True)
 class Library:
-    """`generate` gives the rest of its source, from the names that mpi.h declares.
+    """`sources` are relative to this folder. `generate` gives the rest, from what mpi.h declares.
 
     A library without it makes no MPI call, and is not linked to MPI.
     """
 
     name: str
-    sources: tuple[Path, ...]
+    sources: tuple[str, ...]
     generate: Callable[[Collection[str]], str] | None = None
     flags: tuple[str, ...] = ()
 
@@ -45,7 +42,7 @@ class Library:
         # An MPI that is upgraded in place keeps its path, but not its size and date.
         file = mpi.library.resolve()
         age = (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else ()
-        identity = repr((_digest(self.sources), self.flags, str(file), age, os.uname().machine))
+        identity = repr((_digest(self), self._flags(), str(file), age, os.uname().machine))
         key = hashlib.sha256(identity.encode()).hexdigest()[:16]
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111  (no home is no error)
         home = Path(_NO_HOME if cache.startswith("~") else cache).absolute()
@@ -73,6 +70,11 @@ class Library:
             raise Unavailable(f"cannot build in {path.parent} ({error}): {remedy}") from None
         return path
 
+    def _flags(self) -> list[str]:
+        folders = (f"-I{folder}" for folder in (_HERE, _HERE / "marks", _HERE / "profile"))
+        extra = shlex.split(os.environ.get("MPIPERF_CFLAGS", ""))
+        return [*_FLAGS, *_WARNINGS, *folders, *self.flags, *extra]
+
     def _compile(self, mpi: Mpi, path: Path) -> None:
         compiler, generated, linked = shlex.split(os.environ.get("CC") or "cc"), "", []
         if self.generate:
@@ -82,39 +84,20 @@ class Library:
         with tempfile.TemporaryDirectory() as folder, drafting(path) as draft:
             # One translation unit starts the compiler once, and lets it inline across files.
             source = Path(folder, "wrappers.c")
-            included = "".join(f'#include "{file}"\n' for file in self.sources)
+            included = "".join(f'#include "{_HERE / file}"\n' for file in self.sources)
             source.write_text(f"#define _GNU_SOURCE 1\n{included}{generated}\n")
-            words = (
-                *_FLAGS,
-                *self.flags,
-                f"-I{_HERE}",
-                f"-I{_CLOCK}",
-                "-o",
-                str(draft),
-                str(source),
-            )
+            words = (*self._flags(), "-o", str(draft), str(source))
             done = _run([*compiler, *words, *linked, "-ldl"])
             if done.returncode:
                 raise Unavailable(f"{compiler[0]} could not compile it: {_cause(done)}")
 
 
-_PARTS = (
-    *("payload.c", "persistent.c", "clocks.c", "trace.c"),
-    *("sites.c", "profile.c", "summary.c", "lifetime.c"),
-)
-PROFILER = Library("mpi", (_CLOCK / "process.c", *(_HERE / p for p in _PARTS)), generate.profiler)
-FORWARDER = Library("forward", (_HERE / "payload.c",), generate.forwarder)
-LINES = Library(
-    "lines",
-    (_HERE / "lines.c",),
-    flags=(f"-I{sysconfig.get_path('include')}", f"-DPYTHON_RELEASE={sys.hexversion}"),
-)
-
-
 @cache
-def _digest(sources: tuple[Path, ...]) -> str:
-    """Of the sources, the headers that they may include, and the code that generates the rest."""
-    files = [*sources, *sorted([*_HERE.glob("*.h"), *_HERE.glob("*.py"), *_CLOCK.glob("*.h")])]
+def _digest(library: Library) -> str:
+    """Of all our C, and of the Python beside the function that generates the rest."""
+    files = [*sorted(_HERE.rglob("*.[ch]")), *(_HERE / source for source in library.sources)]
+    if library.generate:
+        files += sorted(Path(inspect.getfile(library.generate)).parent.glob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -1,29 +1,28 @@
-/* What the libraries of this folder share. */
-#ifndef MPIPERF_ENDING_H
-#define MPIPERF_ENDING_H
+/* What the libraries that are preloaded in front of MPI share. */
+#ifndef MPIPERF_PRELOAD_H
+#define MPIPERF_PRELOAD_H
 
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <time.h>
-
-#include "clocks.h"
+#include "alignment.h"
 #include "process.h"
 
 #define EXPORT __attribute__((visibility("default")))
+#define INLINE static inline __attribute__((always_inline))
+#define RARE __attribute__((noinline, cold))
+/* At -O1, gcc makes no tail calls, and clang does. */
+#ifdef __clang__
+#define OPTIMISED
+#else
+#define OPTIMISED __attribute__((optimize("O2")))
+#endif
 #define PER_THREAD static __thread __attribute__((tls_model("initial-exec")))
 
 /* Every argument of MPI is an integer or a pointer, and either travels as one word. */
 typedef uintptr_t Word;
-
-static inline int64_t clock_ns(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-}
 
 /* Not malloc, which would move the program's own blocks. Pages cost nothing until they are used. */
 static inline void *pages(size_t bytes)
@@ -34,7 +33,8 @@ static inline void *pages(size_t bytes)
     return memory;
 }
 
-static inline void *next_definition(const char *symbol)
+/* The next definition rather than PMPI's, so that another tool can be preloaded after ours. */
+static __attribute__((unused)) void *next_definition(const char *symbol)
 {
     void *next = dlsym(RTLD_NEXT, symbol);
     if (!next) next = process_symbol(symbol);
@@ -42,16 +42,28 @@ static inline void *next_definition(const char *symbol)
     return next;
 }
 
+static inline int lies_in(void *symbol, const char *library)
+{
+    Dl_info home;
+    return symbol && dladdr(symbol, &home) && strstr(home.dli_fname, library);
+}
+
 /* Handles of one family crash the other. A launch script can hide which one a program uses. */
 static inline void require_own_mpi(void)
 {
-#ifdef OPEN_MPI
-    if (process_is_open_mpi()) return;
+    static const char *const names[] = {"MPICH", "Open MPI", "MPI's standard ABI"};
+#if defined MPI_ABI_VERSION
+    const int built_for = 2;
+#elif defined OPEN_MPI
+    const int built_for = 1;
 #else
-    if (!process_is_open_mpi()) return;
+    const int built_for = 0;
 #endif
-    process_fail_as("wrong_mpi", "uses %s, for which mpiperf's library was not built.",
-                    process_library());
+    int used = lies_in(process_symbol("PMPI_Init"), "libmpi_abi") ? 2 : process_is_open_mpi();
+    if (used != built_for)
+        process_fail_as("wrong_mpi", "uses %s, and mpiperf's library was built for %s. Name the "
+                        "executable itself, not a script that starts it.",
+                        used == 2 ? names[used] : process_library(), names[built_for]);
 }
 
 static inline uint64_t mixed(uint64_t z)
@@ -59,6 +71,9 @@ static inline uint64_t mixed(uint64_t z)
     z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     return (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb) >> 32;
 }
+
+#define AT_FINALIZE(name) \
+    static int name(UNUSED MPI_Comm self, UNUSED int key, UNUSED void *value, UNUSED void *extra)
 
 /* MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, with all of MPI still working.
    So this needs no wrapper, in any language. */

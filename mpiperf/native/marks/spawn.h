@@ -10,14 +10,13 @@
 #include <signal.h>
 #include <stdint.h>
 #include <sys/prctl.h>
-#include <time.h>
 
+#include "clock.h"
+#include "records.h"
 static void send_report(int report, int64_t pid, int64_t error)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    int64_t words[] = {pid, error, time.tv_sec * INT64_C(1000000000) + time.tv_nsec};
-    if (write(report, words, sizeof words) != sizeof words) _exit(127);
+    SpawnReport words = {pid, error, now_ns()};
+    if (write(report, &words, sizeof words) != sizeof words) _exit(127);
 }
 
 static void become_rank(char **argv, int report, pid_t supervisor)
@@ -36,7 +35,7 @@ static void become_rank(char **argv, int report, pid_t supervisor)
 }
 
 /* glibc gives constructors the arguments of main. */
-__attribute__((constructor)) static void spring(int count, char **argv)
+__attribute__((constructor)) static void spring(UNUSED int count, char **argv)
 {
     const char *asked = getenv("MPIPERF_SPRING");
     int supervisor, report, library, preload;

@@ -101,7 +101,7 @@ static inline void open_region(int id, int calls)
     if (is_outermost && region->entered <= in_step) adopt(id);
     opened()[height()] = (Open){id, 0, is_outermost};
     stack.used += sizeof(Open);
-    if (!is_outermost) { charge(outer, now()); return; }
+    if (!is_outermost) { charge(outer, now_ns()); return; }
     region->switches = switches;
     region->outer = outer;
     region->begin = device_open(ENTER, id);
@@ -140,7 +140,7 @@ static inline void close_region(int id, int is_told)
     while (opened()[at].region != id) at--;
     int is_last = !opened()[at].repeats, is_in_order = at == height() - 1;
     if (is_last) {
-        charge(top(), now());
+        charge(top(), now_ns());
         if (!--regions[id].depth) add_up(id, charged_until);
     }
     if (is_told && listener) {

@@ -34,18 +34,18 @@ static inline PyObject *enter(Region *region, int calls)
     Py_RETURN_NONE;
 }
 
-static PyObject *region_enter(PyObject *self, PyObject *const *args, Py_ssize_t count)
+static PyObject *region_enter(PyObject *self, UNUSED PyObject *const *args, UNUSED Py_ssize_t count)
 {
     return enter((Region *)self, 1);
 }
 
-static PyObject *resume(PyObject *module, PyObject *region)
+static PyObject *resume(UNUSED PyObject *module, PyObject *region)
 {
     if (!Py_IS_TYPE(region, &RegionType)) return PyErr_Format(PyExc_TypeError, "not a region");
     return enter((Region *)region, 0);
 }
 
-static PyObject *region_exit(PyObject *self, PyObject *const *args, Py_ssize_t count)
+static PyObject *region_exit(PyObject *self, UNUSED PyObject *const *args, UNUSED Py_ssize_t count)
 {
     Region *region = (Region *)self;
     int told = 1;
@@ -57,7 +57,7 @@ static PyObject *region_exit(PyObject *self, PyObject *const *args, Py_ssize_t c
     Py_RETURN_FALSE;
 }
 
-static PyObject *region_call(PyObject *self, PyObject *args, PyObject *keywords)
+static PyObject *region_call(PyObject *self, PyObject *args, UNUSED PyObject *keywords)
 {
     PyObject *function;
     if (!PyArg_ParseTuple(args, "O:region", &function)) return NULL;
@@ -80,7 +80,7 @@ static PyTypeObject RegionType = {
    out the ones that the region already holds. */
 typedef struct { PyObject_HEAD int which; } Prebound;
 
-static PyObject *prebound_get(PyObject *self, PyObject *region, PyObject *type)
+static PyObject *prebound_get(PyObject *self, PyObject *region, UNUSED PyObject *type)
 {
     int which = ((Prebound *)self)->which;
     if (region && Py_IS_TYPE(region, &RegionType))
@@ -115,20 +115,20 @@ static PyObject *new_region(PyObject *name)
     return PyDict_SetItem(regions, name, (PyObject *)region) ? NULL : (PyObject *)region;
 }
 
-static PyObject *region(PyObject *module, PyObject *name)
+static PyObject *region(UNUSED PyObject *module, PyObject *name)
 {
     PyObject *known = PyDict_GetItemWithError(regions, name);
     if (known) return Py_NewRef(known);
     return PyErr_Occurred() ? NULL : new_region(name);
 }
 
-static PyObject *set_decorator(PyObject *module, PyObject *function)
+static PyObject *set_decorator(UNUSED PyObject *module, PyObject *function)
 {
     Py_XSETREF(decorate, Py_NewRef(function));
     Py_RETURN_NONE;
 }
 
-static PyObject *switch_regions(PyObject *module, PyObject *on)
+static PyObject *switch_regions(UNUSED PyObject *module, PyObject *on)
 {
     int truth = PyObject_IsTrue(on);
     if (truth < 0) return NULL;
@@ -159,7 +159,7 @@ static int await_and_begin_step(void)
 }
 
 #define EXPORT(name, result) \
-    static PyObject *py_##name(PyObject *module, PyObject *unused) { return result; }
+    static PyObject *py_##name(UNUSED PyObject *module, UNUSED PyObject *unused) { return result; }
 #define ACTION(name) EXPORT(name, (marks_##name(), Py_NewRef(Py_None)))
 #define METHOD(name) {#name, py_##name, METH_NOARGS, NULL}
 
@@ -183,10 +183,12 @@ static PyMethodDef functions[] = {
     METHOD(begin_loop), METHOD(end_loop), METHOD(begin_step), METHOD(end_step),
     METHOD(wait_for_device), METHOD(check_world),
     METHOD(pass_over_loop), METHOD(be_worker), METHOD(in_loop), METHOD(regions_are_off),
-    {NULL},
+    {0},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_marks", NULL, -1, functions};
+static PyModuleDef definition = {
+    .m_base = PyModuleDef_HEAD_INIT, .m_name = "_marks", .m_size = -1, .m_methods = functions,
+};
 
 PyMODINIT_FUNC PyInit__marks(void)
 {

@@ -1,1 +1,0 @@
-"""The step and region clock, in C: one build for Python, and one for compiled programs."""
