@@ -12,9 +12,9 @@ from synthetic import DATA
 
 import mpiperf
 from mpiperf import analysis
-from mpiperf.cli.race import race as variants
 from mpiperf.core.run import IDENTITY, RankRow
 from mpiperf.launch.site import Site
+from mpiperf.report.sections import race
 from mpiperf.store.meta import to_meta
 from mpiperf.store.read import read_run
 from mpiperf.study.plan.dry_run import describe, rehearse
@@ -94,7 +94,7 @@ def test_every_key_stored_field_and_model_is_defined(page, names):
 
 
 def test_every_public_name_and_column_of_ranks_is_documented():
-    api = {*mpiperf.__all__, *variants.COLUMNS, *IDENTITY}
+    api = {*mpiperf.__all__, *race.COLUMNS, *IDENTITY}
     for page, names in (("api", api), ("format", RankRow._fields)):
         text = (ROOT / f"docs/reference/{page}.md").read_text()
         assert [name for name in names if not re.search(rf"[`.]{name}`", text)] == [], page

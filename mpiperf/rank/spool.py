@@ -33,6 +33,7 @@ class SpoolFlag(StrEnum):
     FINISHED = "rank-0.finished"
     FAILED = "first.fault"
     STALLED = "stalled"  # a rank sees no progress; any rank that makes some removes it
+    HUNG = "hung"  # that alarm has stood too long, so each rank should say where it is
     ENDED = "ended"  # it holds the number of a rank that waits for the others in MPI_Finalize
 
 

@@ -198,11 +198,13 @@ def test_the_calls_so_far_survive_termination(cli):
     with subprocess.Popen([program], cwd=cli.folder, env=cli.env | env) as rank:
         while rank.poll() is None and not (cli.folder / "stuck").exists():
             time.sleep(0.02)
+        time.sleep(1)  # for it to enter the call that never returns
         rank.terminate()
 
     assert rank.returncode == -signal.SIGTERM
     profile = profiler.read(cli.folder)
-    assert [(entry.name, entry.calls) for entry in profile.entries] == [("MPI_Barrier", 7)]
+    calls = [(entry.name, entry.calls) for entry in profile.entries]
+    assert calls == [("MPI_Barrier", 7), ("MPI_Recv", 1)]
     assert "when the run was stopped" in profile.notes[0]
 
 

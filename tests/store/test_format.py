@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from synthetic import DATA, forge
 
 import mpiperf
-from mpiperf.store import datasets, read, write
+from mpiperf.store import datasets, write
 from mpiperf.store.share import write_copy
 
 
@@ -55,7 +55,7 @@ def test_times_come_back_as_they_went_in_however_they_are_read(tmp_path_factory,
     names = [f"k{number}" for number in range(times.shape[2])]
     path = forge(tmp_path_factory.mktemp("run") / "run.h5", times, names)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(read, "_SLAB_VALUES", 1)
+        patch.setattr(datasets, "SLAB_VALUES", 1)
         results = mpiperf.load(path)
 
     samples = pd.concat(results.samples(results.runs["run"][0])).query("kernel != ''")

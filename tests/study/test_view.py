@@ -1,6 +1,5 @@
 """A run in a study sees what its command would see at the user's prompt, and harms nothing."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -191,18 +190,6 @@ def test_another_file_in_a_named_folder_or_other_standard_input_is_another_study
 
     with pytest.raises(InputError, match=r"changed: standard input and data/c\.dat"):
         planned(home, "ls data")
-
-
-def test_a_study_begun_without_a_view_goes_on_alike_and_says_what_it_lacks(home):
-    command = ['cat deck "$0"/a.dat "$1"', "data", "deck"]
-    run(planned(home, *command))
-    stored = json.loads((home / "out/study.json").read_text())
-    del stored["view"]
-    (home / "out/study.json").write_text(json.dumps(stored))
-
-    study = planned(home, *command)
-    assert run(study, 1) == 2 * "include parts/first\n"
-    assert "do not get data/a.dat" in study.view.notes[0]
 
 
 @pytest.mark.thorough

@@ -35,6 +35,7 @@ _CROWDED_POLL_S = 0.05  # so that most looks fall between the exits of other pro
 _UNCLEAR_POLLS = 8
 _LOOK_S = 2.0  # between two looks at the spool, unless the time-out is short
 _LOOKS_TO_ANSWER = 4  # another rank must see the alarm, observe itself, and take it down
+_MOST_CALLING_S = 5.0
 _LOOKS_PER_S = 100  # at the shared file system, by all of a job's ranks together
 _COLLECTIVE = r"barrier|bcast|(all)?(reduce|gather)v?|scatterv?|alltoall[vw]?|scan"
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
@@ -78,6 +79,8 @@ class Watchdog:
             self._looked, self._flags = now, flags(self._spool)
             if beat.ended and SpoolFlag.ENDED not in self._flags:
                 raise_flag(self._spool, SpoolFlag.ENDED, str(self._rank))
+        if SpoolFlag.HUNG in self._flags:
+            raise Stuck(Cause.HUNG, "was ended, as the job had hung.")
         activity = self._activity(beat)
         if activity == Activity.WORKING:
             if SpoolFlag.STALLED in self._flags:
@@ -86,6 +89,11 @@ class Watchdog:
             self._restart()
         elif activity == Activity.WAITING and is_due:
             self._check_alarm(beat)
+
+    def call_others(self) -> None:
+        """Give the other ranks time to say where they are, before the launcher ends them."""
+        raise_flag(self._spool, SpoolFlag.HUNG)
+        time.sleep(min(_LOOKS_TO_ANSWER * self._look_s, _MOST_CALLING_S))
 
     def _limit_s(self, beat: Beat) -> float:
         # The first step may compile or read input, so it counts as set-up.

@@ -75,6 +75,8 @@ class _Rank:
                 time.sleep(_SIGNAL_LAG_S)  # if the whole job is being ended, we are next
         except Stuck as stuck:
             self.watchdog.dump_stack(self.link.beat())
+            if stuck.fault.kind == Cause.HUNG:
+                self.watchdog.call_others()
             return stuck.fault
         except OSError as error:
             return Fault(Cause.NOT_STARTED, str(error))
