@@ -66,6 +66,8 @@ def test_the_clock_compiles_without_a_warning(compiler, tmp_path):
 def test_each_preloaded_library_compiles_without_a_warning(
     compiler, every_mpi, tmp_path, monkeypatch
 ):
+    for variable, value in every_mpi.env.items():
+        monkeypatch.setenv(variable, value)
     for variable in ("CC", "OMPI_CC", "MPICH_CC", "I_MPI_CC"):
         monkeypatch.setenv(variable, compiler)
     monkeypatch.setenv("MPIPERF_CFLAGS", "-Werror")

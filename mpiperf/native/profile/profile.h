@@ -89,7 +89,7 @@ Unfinished unfinished(int64_t now);
 
 /* sites.c */
 void load_python_lines(const char *library);
-extern int unloadings;
+extern int unloadings, site_numbers;
 Site *find_site(Thread *thread, int call, void *caller);
 Tally *find_tally(Thread *thread, Site *site, Kind kind, uint64_t key);
 

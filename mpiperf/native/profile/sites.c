@@ -13,7 +13,7 @@
 #define MAX_GAPS 100000
 
 int unloadings;
-static int site_numbers;
+int site_numbers;
 static PythonFrame *python_frame;
 static PythonPlace *python_place;
 

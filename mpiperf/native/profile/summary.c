@@ -4,8 +4,6 @@
 #include "json.h"
 #include "profile.h"
 
-#define UNFINISHED_SITE INT32_MAX
-
 static void put_names(Json *json, const char *key, const char *const *names, int count)
 {
     while (count && !names[count - 1]) count--;
@@ -14,6 +12,8 @@ static void put_names(Json *json, const char *key, const char *const *names, int
     put_closing(json, "],");
 }
 
+/* The site at which a signal found the main thread. */
+#define UNFINISHED_SITE (site_numbers + 1)
 static void put_tally(Json *json, int site, int is_main, const Tally *t)
 {
     if (t->calls)

@@ -28,6 +28,11 @@ _CODE = re.compile(rb"^\w+-\w+ ..x. \S+ \S+ \S+ *(.*)$(?:\n.*)*?\nReferenced: +(
 # A process that exits marks its pages of shared code for everyone. It has always run this much of
 # the loader, which a rank in mid-run has not.
 _LOADER_AT_START_KB = 24
+# A kernel that samples the use of memory (DAMON) marks a few shared pages now and then. A tight
+# loop in a library marks as few, but does so at every look.
+_SHARED = re.compile(rb"\.so\b|^python[\d.]*$")
+_SAMPLED_KB, _SMALL_IN_A_ROW = 12, 3
+_CROWDED_S = 2.0
 _SPINNING = 0.1  # of a core
 _CALLERS_SHARE = 0.9
 _CLEAR_MARKS, _FLUSH_TLB = "1", "4"  # see clear_refs in proc(5)
@@ -47,6 +52,14 @@ class OpenCall(NamedTuple):
     begin: int
 
 
+class _Marks(NamedTuple):
+    """The marked code that is not MPI's, and the part of it that is in no shared library."""
+
+    own_kb: int
+    program_kb: int
+    show_an_exit: bool  # of some other process
+
+
 class _Totals(NamedTuple):
     at: float
     pids: list[int]
@@ -62,10 +75,15 @@ class Observer:
     def __init__(self, open_call: Callable[[], OpenCall | None], patience_s: float) -> None:
         """Processes that stay unclear for `patience_s` are taken to be working."""
         self._open_call, self._patience_s = open_call, patience_s
-        self.is_crowded = False  # other processes' exits have spoiled a look
+        self._crowded_until, self._small_in_a_row = 0.0, 0
         self._last = _totals(open_call())
         self._has_marks = _clear(self._last.pids, _CLEAR_MARKS)
         self._has_flushed, self._clear_at = False, self._last.at
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether other processes may have made recent marks, so that short looks tell more."""
+        return self._last.at < self._crowded_until
 
     def look(self) -> Activity:
         """What the processes have done since the last look."""
@@ -78,25 +96,37 @@ class Observer:
     def _judge(self, before: _Totals, now: _Totals) -> Activity:
         if (now.pids, now.moved_bytes) != (before.pids, before.moved_bytes):
             return Activity.WORKING
+        if before.call and now.call != before.call:
+            return Activity.WORKING
         if now.cpu_s <= before.cpu_s:
             return Activity.WAITING
-        if not self._has_marks or not (marked := _marked_code(now.pids)):
+        if not self._has_marks or not (marks := _marked_code(now.pids)):
             return Activity.WORKING
-        own_kb, loader_kb = marked
-        is_spinning = now.cpu_s - before.cpu_s > _SPINNING * (now.at - before.at)
-        may_be_others = loader_kb >= _LOADER_AT_START_KB
-        if own_kb or may_be_others:
+        if marks.own_kb or marks.show_an_exit:
             _clear(now.pids, _CLEAR_MARKS)
-        if own_kb and not (may_be_others and _only_waited(before, now)):
-            self._has_flushed = False
-            self.is_crowded |= may_be_others
-            return Activity.UNCLEAR if is_spinning and may_be_others else Activity.WORKING
+        if marks.own_kb and not (marks.show_an_exit and _only_waited(before, now)):
+            return self._whose(marks, before, now)
         if not self._has_flushed:
             # A tight loop's page stays in the TLB, and so is not marked again. A flush costs a page
             # fault for each page that is written next, so it is done only now.
             self._has_flushed = _clear(now.pids, _FLUSH_TLB)
             return Activity.UNCLEAR
+        self._small_in_a_row = 0
         return Activity.WAITING
+
+    def _whose(self, marks: _Marks, before: _Totals, now: _Totals) -> Activity:
+        """Whether the rank itself made these marks: other processes share its libraries' pages."""
+        self._has_flushed = False
+        if now.cpu_s - before.cpu_s <= _SPINNING * (now.at - before.at):
+            return Activity.WORKING
+        if not marks.show_an_exit:
+            self._small_in_a_row += 1
+            is_small = not marks.program_kb and marks.own_kb <= _SAMPLED_KB
+            if not is_small or self._small_in_a_row >= _SMALL_IN_A_ROW:
+                return Activity.WORKING
+            self._has_flushed = _clear(now.pids, _FLUSH_TLB)
+        self._crowded_until = now.at + _CROWDED_S
+        return Activity.UNCLEAR
 
 
 def _only_waited(before: _Totals, now: _Totals) -> bool:
@@ -128,9 +158,9 @@ def _clear(pids: list[int], what: str) -> bool:
     return True
 
 
-def _marked_code(pids: list[int]) -> tuple[int, int] | None:
-    """The marked kB of the program's own code, and of the loader; None if Linux does not say."""
-    own_kb = loader_kb = 0
+def _marked_code(pids: list[int]) -> _Marks | None:
+    """None if Linux does not say."""
+    own_kb = program_kb = loader_kb = 0
     for pid in pids:
         try:
             mappings = _CODE.findall(Path(f"/proc/{pid}/smaps").read_bytes())
@@ -144,4 +174,5 @@ def _marked_code(pids: list[int]) -> tuple[int, int] | None:
                 loader_kb = max(loader_kb, int(marked_kb))
             elif not _WAITING.match(name):
                 own_kb += int(marked_kb)
-    return own_kb, loader_kb
+                program_kb += 0 if _SHARED.search(name) else int(marked_kb)
+    return _Marks(own_kb, program_kb, loader_kb >= _LOADER_AT_START_KB)

@@ -31,7 +31,7 @@ SLOWEST_STEPS = 20  # the last two limits are at least this many of the slowest 
 BARRIER_S = 8.0
 
 POLL_S = 1.0
-_CROWDED_POLL_S = 0.05  # so that most looks fall between the exits of other processes
+_CROWDED_POLL_S = 0.05  # so that most looks fall between the marks that others make
 _UNCLEAR_POLLS = 8
 _LOOK_S = 2.0  # between two looks at the spool, unless the time-out is short
 _LOOKS_TO_ANSWER = 4  # another rank must see the alarm, observe itself, and take it down
