@@ -2,10 +2,11 @@
 
 import json
 import shlex
+from dataclasses import replace
 
 import pytest
 from harness import ROOT
-from played import play
+from played import PlantedMachine, play
 from synthetic import with_tables
 
 import mpiperf
@@ -210,3 +211,12 @@ def test_a_race_is_decided_by_any_measurement_of_a_kernel(tmp_path):
     )
     with pytest.raises(mpiperf.InputError, match="Did you mean 'work:faults'"):
         race(tmp_path, {}, method="launches", decide_by="work:fault")
+
+
+def test_the_first_variants_tool_may_write_files_too(tmp_path):
+    class Writing(PlantedMachine):
+        def _launch(self, trial):
+            return replace(super()._launch(trial), files=frozenset([trial.output / "profile"]))
+
+    [row] = analysis.variants(play(tmp_path, PAIR, machine=Writing())).itertuples()
+    assert row.status == "ok"

@@ -176,7 +176,10 @@ def _same_answer(outcome: Outcome, baseline: Outcome | None) -> str:
 
 def _tool_files(outcome: Outcome, baseline: Outcome | None) -> list[Path]:
     """The files that a run made and that the program alone does not."""
-    own = {f.relative_to(baseline.trial.folder) for f in baseline.files} if baseline else set()
+    if not baseline:
+        return sorted(outcome.files)
+    folder = baseline.trial.folder
+    own = {file.relative_to(folder) for file in baseline.files if file.is_relative_to(folder)}
     return sorted(outcome.files - {outcome.trial.folder / name for name in own})
 
 
