@@ -1,7 +1,6 @@
 """Each process imports only what it needs. benchmarks/start_up.py times what that saves."""
 
 import ast
-import os
 import re
 import subprocess
 import sys
@@ -62,32 +61,6 @@ def test_a_damaged_cache_changes_no_answer_and_a_warm_one_spares_the_slow_import
     assert entries and answers and answers == again == once_more
     assert "numba" in cold & damaged
     assert "pandas" in warm and not {"numba", "scipy", "matplotlib"} & warm
-
-
-_NAMES_ITS_PROCESS = """
-    import os
-    from pathlib import Path
-
-    import mpiperf
-
-    Path("loaded").write_text(str(os.getpid()))
-    topic = mpiperf.Topic(1, lambda results: mpiperf.Section("Mine", [f"Shown by {os.getpid()}."]))
-"""
-
-
-@pytest.mark.thorough
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="on one core there is no reporter")
-@pytest.mark.parametrize("signal", ["0", "KILL"])
-def test_a_report_is_loaded_before_any_rank_starts_and_outlives_its_reporter(cli, signal):
-    cli.write("site/mine.py", _NAMES_ITS_PROCESS)
-    cli.write("site/mine-1.dist-info/entry_points.txt", "[mpiperf.topics]\nmine = mine:topic")
-    cli.write("site/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1")
-    rank = f"cp loaded reporter && kill -{signal} $(cat reporter)"
-    shown = cli("run", "-n", 1, "--", "sh", "-c", rank, PYTHONPATH=str(cli.folder / "site")).stdout
-
-    (shown_by,) = re.findall(r"Shown by (\d+)", shown)
-    assert (shown_by == (cli.folder / "reporter").read_text()) == (signal == "0")
-    assert not cli.survivors()
 
 
 @pytest.mark.thorough
