@@ -28,7 +28,8 @@ test-thorough: install
 # The tests of the C, with a second build of it. Python and MPI are not built so, and leak by design.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -g
 C_TESTS := $(addprefix tests/,rank/test_marks.py rank/test_model.py rank/test_compiled.py \
-    rank/test_device.py profilers/test_mpi.py profilers/test_trace.py study/test_switch.py)
+    rank/test_device.py profilers/test_mpi.py profilers/test_trace.py profilers/test_sites.py \
+    study/test_switch.py)
 
 test-sanitized: install
 	rm -rf build/sanitized && mkdir -p build/sanitized
@@ -37,7 +38,7 @@ test-sanitized: install
 	PYTHONPATH=$(CURDIR)/build/sanitized/site MPIPERF_CFLAGS="$(SANITIZE)" \
 	    ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0 \
 	    LD_PRELOAD="$$(cc -print-file-name=libasan.so):$$(cc -print-file-name=libstdc++.so)" \
-	    $(PYTEST) $(C_TESTS)
+	    $(PYTEST) -m "not thorough" $(C_TESTS)
 
 lint: install
 	$(BIN)/ruff check .
