@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -299,7 +300,7 @@ def test_counts_past_an_int_are_neither_narrowed_nor_counted_twice(mpich):
         alone.Allgatherv(b"far", [untouched, [3], [huge - 3], MPI.BYTE])
         assert untouched[-3:] == b"far" and untouched[:8] == bytes(8)
     """
-    preload = str(FORWARDER.path(mpich.mpi))
+    preload = f"{os.environ.get('LD_PRELOAD', '')} {FORWARDER.path(mpich.mpi)}"  # after a sanitiser
     mpich(*RUN, "-n", 1, "--profiler", "mpi", mpich.write("huge.py", script), LD_PRELOAD=preload)
 
     assert counted(mpiperf.load(mpich.folder / "run.h5").mpi) == {
