@@ -23,7 +23,7 @@ class Tested:
 
     @property
     def error_percent(self) -> Interval:
-        """The model passes through a fitted layout, which is no probes for it."""
+        """The model passes through a fitted layout, which is no evidence for it."""
         return self.modelled.error_percent if self.modelled.held_out else UNKNOWN
 
 

@@ -238,7 +238,7 @@ def _setting(name: str, wanted: Any, cases: Sequence[Observed]) -> Any:
 def _never_measured(name: str, wanted: Any, values: Sequence[Any]) -> str:
     return (
         f"cannot predict {name} = {wanted}: only {_listing(values)} was measured, and no curve "
-        "leads from one to the other. Metric some cases with it."
+        "leads from one to the other. Measure some cases with it."
     )
 
 
@@ -377,14 +377,14 @@ def _too_few(question: Question, cases: Sequence[Observed]) -> str:
     family = max(_placed_alike(asked, cases), key=len)
     if not cases:
         return (
-            "too few cases to predict from: no training case has a measured time. Metric at "
+            "too few cases to predict from: no training case has a measured time. Measure at "
             f"least {MIN_VALUES}. For one case's own coupling, use mpiperf show."
         )
     if not family:
         return (
             "too few cases to predict from: no training case is placed like "
             f"{many(asked.nodes, 'node')} of {many(asked.ranks_per_node, 'rank')}. "
-            f"Metric at least {MIN_VALUES} that are."
+            f"Measure at least {MIN_VALUES} that are."
         )
     places, point = question.places(family), question.place(asked)
     for axis, values, wanted in zip(question.axes, places.T, point, strict=True):
@@ -392,11 +392,11 @@ def _too_few(question: Question, cases: Sequence[Observed]) -> str:
             return (
                 f"too few cases to predict {axis} = {wanted:.10g}: the training cases have "
                 f"{axis} = {', '.join(f'{value:.10g}' for value in sorted(set(values)))}, and a "
-                f"curve with an error needs at least {MIN_VALUES} values. Metric more."
+                f"curve with an error needs at least {MIN_VALUES} values. Measure more."
             )
     moving = [axis for axis, values in zip(question.axes, places.T, strict=True) if np.ptp(values)]
     return (
         f"too few cases to tell apart the effects of {' and '.join(moving) or 'anything'}: "
-        f"{len(family)} were measured. Metric at least {MIN_VALUES} that differ from this case "
+        f"{len(family)} were measured. Measure at least {MIN_VALUES} that differ from this case "
         "in one of them alone."
     )

@@ -107,7 +107,7 @@ def _of_disturbed(shares: Mapping[Run, float], results: Results) -> Iterator[Row
         LossKind.DISTURBED,
         shares[worst],
         f"{which} disturbed: other load kept a rank off its core for up to {shares[worst]:.0%} of "
-        f"its time{where}. Such times are too long. Metric again on idle cores, with a core for "
+        f"its time{where}. Such times are too long. Measure again on idle cores, with a core for "
         "each rank and thread.",
     )
 
