@@ -110,7 +110,7 @@ def test_a_full_disk_leaves_no_page_to_block_the_next_attempt(cli):
     ("content", "cause"),
     [
         (b'<?xml version="1.0"?><ipm_job_profile/>', "nor of another format .* mpiP, FPMPI, TAU"),
-        (gzip.compress(b"@ mpiP\n"), "compressed: unpack it"),
+        (gzip.compress(b"@ mpiP\n", mtime=0), "compressed: unpack it"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"", "it is empty"),
         (b"\x89HD", "truncated"),
