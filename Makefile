@@ -23,7 +23,8 @@ test: install
 	$(PYTEST) -m "not thorough"
 
 test-thorough: install
-	$(PYTEST) -m thorough
+	$(PYTEST) -m "thorough and not alone"
+	$(BIN)/pytest -m alone
 
 # The tests of the C, with a second build of it. Python and MPI are not built so, and leak by design.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -g

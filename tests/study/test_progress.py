@@ -159,7 +159,8 @@ DEADLOCK = """
 """
 
 
-@pytest.mark.thorough
+@thorough
+@pytest.mark.alone
 @pytest.mark.parametrize("profiler", ["timers", "mpi"])
 def test_a_deadlock_is_ended_while_other_processes_come_and_go(cli, profiler):
     """Each one that exits marks the pages of Python's code as used, for every process."""
@@ -173,7 +174,7 @@ def test_a_deadlock_is_ended_while_other_processes_come_and_go(cli, profiler):
     assert "hung" in done.stderr and time.monotonic() - began < 200
 
 
-@pytest.mark.thorough
+@thorough
 def test_a_run_that_is_cut_in_a_call_counts_the_wait_in_it(cli):
     process = cli.start("run", "-n", 2, "--oversubscribe", cli.write("stuck.py", DEADLOCK))
     while len(list(cli.folder.glob("waiting-*"))) < 2 and process.poll() is None:
