@@ -47,7 +47,7 @@ def test_a_flush_whose_clock_runs_while_its_arm_sleeps_gets_its_true_cost(cli):
                 time.sleep(0.05)
                 flushed = time.time()
     """
-    row = study(cli, program)
+    row = study(cli, program, blocks=8)  # the flushes that fall in a first step vary much by block
 
     assert row["method"] == "launches" and row["percent"] == pytest.approx(50, abs=12)
 
