@@ -62,7 +62,7 @@ def studies(draw):
 @given(studies(), st.sampled_from([1, 50]), st.sampled_from([3, 0, -1, "nan"]), st.integers(0, 3))
 def test_any_study_is_shown_reported_and_exported(keys, steps, figure, failing):
     def launch(run):
-        fails = run.case.number == failing and (run.arm.is_later_variant or not run.variant)
+        fails = run.case.number == failing and (run.arm.is_later_variant or not run.arm.variant)
         return {"steps": steps, "output": f"figure {figure}\n{'' if fails else 'fine'}"}
 
     with tempfile.TemporaryDirectory() as folder:
