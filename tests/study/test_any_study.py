@@ -66,7 +66,11 @@ def test_any_study_is_shown_reported_and_exported(keys, steps, figure, failing):
         return {"steps": steps, "output": f"figure {figure}\n{'' if fails else 'fine'}"}
 
     with tempfile.TemporaryDirectory() as folder:
-        results = play(Path(folder), keys, launch, most_blocks=3)
+        try:
+            results = play(Path(folder), keys, launch, most_blocks=3)
+        except InputError as refusal:
+            assert figure == "nan" and keys["metric"] and "which is no number" in str(refusal)
+            return
         sections = topics.build(results)
         shown = json.loads(json.dumps(document.as_json(sections), allow_nan=False))
         terminal.show(sections)
