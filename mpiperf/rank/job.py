@@ -18,11 +18,11 @@ _LAUNCH_NAMES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PALS_APID", "FLUX
 _HYDRA_PORT = b"--control-port"
 
 # (rank, size) as each launcher announces them. Slurm's come last: they are also set for an
-# mpirun inside an allocation.
+# mpirun inside an allocation. PALS announces no size, so our command for it adds one.
 _ANNOUNCEMENTS = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
-    ("PALS_RANKID", "PALS_NRANKS"),
+    ("PALS_RANKID", "MPIPERF_RANKS"),
     ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
