@@ -176,7 +176,16 @@ def conduct(
 
 def _own_rank() -> tuple[int, int] | None:
     """(rank, size) under a launcher. A shell from `srun --pty` has the variables, but is none."""
-    return None if os.isatty(0) else announced_rank()
+    from ..launch.slurm import rank_is_inherited
+
+    if os.isatty(0) or rank_is_inherited():
+        return None
+    if not announced_rank() and "PALS_RANKID" in os.environ:
+        raise InputError(
+            "this mpiexec does not say how many ranks it started. Start mpiperf without it, "
+            "or set MPIPERF_RANKS to their number."
+        )
+    return announced_rank()
 
 
 def _program(target: list[str], settings: list[str] | None) -> dict[str, object]:
