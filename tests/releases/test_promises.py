@@ -29,10 +29,15 @@ CORRECTED = (
     r"\.provenance\.recorded",  # it was empty for a run of format 1
     r"\.names\.Results\.\(\)",  # no manual has shown how to make one, but by `load`
     r"\.advice\.(verdict|shortest_run_s)",  # a verdict left out start-up and shutdown
-    r"\.(overhead\.cheaper_than|noise_floor\.blocks_to_resolve)",  # they follow from the intervals
+    # These follow from a switched cost, which is rescaled.
+    r"\.(overhead\.(cheaper_than|total_percent)|noise_floor\.blocks_to_resolve)",
 )
 # A switched cost was a share of the plain time without its stalls. They are under a tenth of it.
-RESCALED = r"\.(overhead|noise_floor|advice)\.((total_)?percent|inside_\w+|added_per_call_s)"
+# And a race by turns gave step times that included the waits between turns.
+RESCALED = (
+    r"\.(overhead|noise_floor|advice)\.(percent|inside_\w+|added_per_call_s)"
+    r"|\.variants\.(reference_)?value"
+)
 
 
 @pytest.fixture(scope="module", params=RELEASES)
