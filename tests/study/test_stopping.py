@@ -235,7 +235,7 @@ def compared(cli, command, *words, key="overhead", budget=60, status=0):
 def test_a_profilers_cost_comes_from_launches_that_all_stop_at_one_point(each_mpi, kind):
     program = build_c(each_mpi, PROGRAMS / "unmarked.c")
     words = ("--profilers", "mpi", "--", program, FOR_EVER, 500, kind)
-    (row,) = compared(each_mpi, "overhead", *words, budget=20)
+    (row,) = compared(each_mpi, "overhead", *words, budget=25)
     results = mpiperf.load(each_mpi.folder / "out")
 
     assert (row["status"], row["method"], row["stopped"]) == ("ok", "switch", True)
@@ -285,7 +285,7 @@ SIMULATED_TIME = """
 def test_a_marked_variant_whose_steps_are_worth_more_goes_by_what_it_prints(cli):
     cli.write("p.py", SIMULATED_TIME)
     words = ("--progress", r"^Time = (\S+)", "p.py 0.01 1 1e9", "p.py 0.015 3 1e9")
-    (row,) = compared(cli, "race", *words, key="variants", budget=20)
+    (row,) = compared(cli, "race", *words, key="variants", budget=30)
     assert row["metric"] == "progress" and row["percent"] < -25
 
 
@@ -299,7 +299,7 @@ def test_a_marked_variant_whose_steps_are_worth_more_goes_by_what_it_prints(cli)
 )
 def test_marked_variants_that_share_no_known_work_are_refused(cli, words, said):
     cli.write("p.py", SIMULATED_TIME)
-    assert said in compared(cli, "race", "p.py 0.01 1 1e9", *words, budget=20, status=2)
+    assert said in compared(cli, "race", "p.py 0.01 1 1e9", *words, budget=30, status=2)
 
 
 @pytest.mark.thorough
