@@ -1,7 +1,7 @@
 """Read the file that slots.c leaves."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,11 +25,8 @@ class SwitchOutput:
     passed: Mapping[str, int]
 
 
-def read(file: Path, in_mpi: bool, usual_s: Sequence[float] = ()) -> SwitchOutput:
-    """Raises NoProfile if the tool, which may work `in_mpi`, was not truly switched.
-
-    usual_s: each slot's time in the first launch, if they do unlike work.
-    """
+def read(file: Path, in_mpi: bool) -> SwitchOutput:
+    """Raises NoProfile if the tool, which may work `in_mpi`, was not truly switched."""
     if not file.exists():
         raise NoProfile("our library saw no MPI_Init and MPI_Finalize")
     raw = json.loads(file.read_text().splitlines()[-1])  # a script may run several programs
@@ -48,7 +45,7 @@ def read(file: Path, in_mpi: bool, usual_s: Sequence[float] = ()) -> SwitchOutpu
     )
     if not raw["waited"]:
         if np.median(apart) > _APART * time.mean():
-            raise NoProfile("the ranks did not switch together, as they had kept step at first")
+            raise NoProfile("the ranks did not switch together, as they had kept step in the pilot")
         time = latest
     # The tool may have done the work of a call that it did not pass on.
     known = np.nan if raw["unmatched"] else _NS
@@ -68,6 +65,4 @@ def read(file: Path, in_mpi: bool, usual_s: Sequence[float] = ()) -> SwitchOutpu
         "steps": np.full(len(on), raw["slot_steps"]),
         "in_mpi": np.full(len(on), bool(raw["wraps"])),
     }
-    if usual_s:
-        slots["usual_s"] = np.resize(usual_s, len(on))
     return SwitchOutput(slots, raw["passed"])
