@@ -59,7 +59,7 @@ def test_turns_survive_a_break_and_a_second_loop(cli):
         cli,
         """
         for step in mpiperf.steps(10**9):
-            comm.Barrier()
+            time.sleep(0.005), comm.Barrier()
             if step == 59:
                 break
         for step in mpiperf.steps(7):
