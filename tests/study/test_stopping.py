@@ -333,3 +333,19 @@ def test_a_helper_that_keeps_working_is_ended_after_the_stop(cli, kind):
 def test_a_helper_that_outlives_a_brief_program_is_ended_at_the_time_limit(cli):
     cli("run", *TWO, "--for", "2s", cli.write("helped.py", HELPED), "brief")
     assert not cli.survivors()
+
+
+DRIFTING = """
+    import time, mpiperf
+    from mpi4py import MPI
+    MPI.COMM_WORLD.Barrier()
+    for _ in mpiperf.steps(10**9):
+        time.sleep(0.01 * (1 + MPI.COMM_WORLD.rank))
+"""
+
+
+def test_ranks_that_drift_apart_are_stopped_when_the_slowest_has_caught_up(cli):
+    stopped(cli, cli.write("drifting.py", DRIFTING), duration="2s")
+
+    (run,) = mpiperf.load(cli.folder / "run.h5").all
+    assert run.times.steps <= 400, "the faster rank is held at the first attempt"

@@ -182,21 +182,32 @@ class Stopper(threading.Thread):
     def _halt_at(self, place: _Place, last: writing.Sizes) -> bool:
         counter, first, patience_s = place
         for number in range(first, first + _POINTS_IN_A_ROW):
-            has_come, files = self._bring_to(_Place(counter, number, patience_s)), self._files()
+            if not self._bring_all_to(_Place(counter, number, patience_s)):
+                return False
+            files = self._files()
             # What a step writes is whole when the next begins.
             may_leave = self._may_leave(files, files if counter == STEP_COUNTER else last)
-            all_came, all_may = self._assembly.decide(
-                [has_come, may_leave], _each_by_all, patience_s + ANSWER_S
-            )
-            if not all_came:
-                self._held_since_ns = self._held_since_ns or self._paused_ns
-            if all_may or not all_came:
-                return all_came
+            if self._assembly.decide(may_leave, all, ANSWER_S):
+                return True
             last = files
         return False
 
-    def _bring_to(self, place: _Place) -> bool:
+    def _bring_all_to(self, place: _Place) -> bool:
+        """Ranks that seldom communicate drift apart. They are waited for while they catch up."""
         self._counters.hold(place.counter, place.number)
+        while True:
+            before = self._counters.counts()[place.counter]
+            has_come = self._comes_to(place)
+            is_coming = has_come or before < self._counters.counts()[place.counter] <= place.number
+            all_came, all_are_coming = self._assembly.decide(
+                [has_come, is_coming], _each_by_all, place.patience_s + ANSWER_S
+            )
+            if not all_came:
+                self._held_since_ns = self._held_since_ns or self._paused_ns
+            if all_came or not all_are_coming:
+                return all_came
+
+    def _comes_to(self, place: _Place) -> bool:
         began = time.monotonic()
         while self._counters.now().waiting_at != place.number:
             waited_s = time.monotonic() - began
