@@ -27,6 +27,7 @@ _SIDE_SHARE, _LEAST_SIDE_BYTES = 0.1, 10**6  # of the main threads' calls or byt
 _BUSIEST = 0.9  # of the largest time for computing: ranks above this set the job's pace
 _TIMEOUTS = 0.25  # of the slots
 _LEAST_FUNCTION = 0.03  # of the computing
+_LEAST_SEEN = 1 / 3  # of the memory probe's gain on an idle node, that it must make under tokens
 NOTABLE_GAIN = 0.95
 _ONE = Interval(1.0, 1.0, 1.0)
 
@@ -174,27 +175,38 @@ class Partition:
         """By run, and then by loop, way and level: the time over a full node's."""
         if (rows := stored_table(self.of.runs, "sharing")).empty:
             return rows
-        times = rows.pivot_table("time_s", "run", ["probe", "is_alone", "ranks_per_node"], "median")
-        full = times.xs(self.counts[0], axis=1, level="ranks_per_node")
-        return times / full[times.columns.droplevel("ranks_per_node")].to_numpy()
+        by_rank = rows.assign(log=np.log(rows["time_s"])).pivot_table(
+            "log", ["run", "rank"], ["is_alone", "probe", "ranks_per_node"]
+        )
+        by_turns, alone = (by_rank.xs(is_alone, axis=1) for is_alone in (False, True))
+        # Few ranks were timed alone, and cores differ. So each is held against its own turns.
+        logs, gains = (one.groupby("run").mean() for one in (by_turns, alone - by_turns))
+        ways = {
+            is_alone: own.sub(own.xs(self.counts[0], axis=1, level=1), level="probe")
+            for is_alone, own in ((False, logs), (True, logs + gains))
+        }
+        return pd.concat(ways, axis=1).swaplevel(0, 1, axis=1).sort_index(axis=1).apply(np.exp)
 
     @cached_property
     def memory_share(self) -> Interval | None:
         """The share of the computing that follows the memory's speed, by how much tokens gain.
 
-        None if the probe's own sweep of memory changes too little under them to tell.
+        None if the probe's own sweep of memory changes too little under them to tell. A program may
+        gain a few percent for other reasons, as in page faults, and the model would multiply those.
         """
         timed = [count for count in self.counts[1:] if self._ratios[count].count() > 1]
         if self._probes.empty or not timed:
             return None
-        sweep, arithmetic = (
-            self._probes[p, False][timed].mean(axis=1) for p in ("memory", "compute")
+        sweep, arithmetic, lone_sweep = (
+            self._probes[way][timed].mean(axis=1)
+            for way in (("memory", False), ("compute", False), ("memory", True))
         )
         swept = mean_interval(arithmetic - sweep)
         own = mean_interval(
             arithmetic.mean() - self._ratios[timed].mean(axis=1, skipna=False).dropna()
         )
-        if swept.spans_zero or math.isnan(swept.low + own.low):
+        is_seen = swept.low > 0 and swept.estimate > _LEAST_SEEN * (1 - lone_sweep.mean())
+        if not is_seen or math.isnan(own.low):
             return None
         ends = [end / of_sweep for end in own[1:] for of_sweep in swept[1:]]
         return Interval(
@@ -214,7 +226,10 @@ class Partition:
         return geometric_interval(alone / by_turns) if (alone < by_turns).all() else _ONE
 
     def _computing(self, count: int, measured: Interval) -> tuple[Interval, bool]:
-        """Waiting for a token only costs, so the interval always reaches what was measured."""
+        """Waiting for a token only costs, so the interval always reaches what was measured.
+
+        The model is rough, so the interval reaches as far again to the other side.
+        """
         # For the same reason, a time above that of a full node is the tokens' own doing.
         measured = Interval(min(measured.estimate, 1), min(measured.low, 1), measured.high)
         if self._probes.empty:
@@ -224,8 +239,8 @@ class Partition:
         gain, most = gains[0].estimate, min(one.estimate for one in gains)
         is_bound = not self.memory_share and most < NOTABLE_GAIN * gain
         # A lone probe has no interval.
-        low = measured.low * np.nanmin([most, *(one.low for one in gains)])
-        return Interval(measured.estimate * gain, low, measured.high), is_bound
+        low = measured.low * np.nanmin([most, gain**2, *(one.low for one in gains)])
+        return Interval(measured.estimate * (1 if is_bound else gain), low, measured.high), is_bound
 
     def _time(self, computing: Interval, network: Interval) -> Interval:
         """Between two ways in which the rest of a full node's time may go.

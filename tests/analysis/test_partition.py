@@ -26,10 +26,12 @@ def planted(
     link=None,
     luck=(1, 1, 1, 1),
     rank_0=None,
+    other_cores=1.0,
 ):
     """`memory` of the computing follows the sweep. Each rank sends `sent` bytes a second.
 
     luck: a factor on each launch's probes of an idle node. rank_0: its columns, if unlike.
+    other_cores: a factor on the probes of all but rank 0, which alone is timed on an idle node.
     """
     rng, ranks = np.random.default_rng(0), np.arange(8)
     provenance = _META["provenance"] | {"spec": {"partition": link or {}}}
@@ -45,12 +47,13 @@ def planted(
             work |= {"received_bytes": 0.0, "most_hops": work["hops"]}
             usual = (1, luck[launch] if level < 8 else 1)
             rows = [
-                (probe, level, is_alone, time_s * rng.normal(usual[is_alone], 0.002))
+                (rank, probe, level, is_alone, core * time_s * rng.normal(usual[is_alone], 0.002))
                 for is_alone, sweep in enumerate((by_turns, alone or by_turns))
                 for probe, time_s in (("memory", sweep[level]), ("compute", 1.0))
+                for rank, core in enumerate([1] if is_alone else [1, other_cores, other_cores])
             ]
-            probe, count, is_alone, time_s = zip(*rows, strict=True)
-            sharing = {"probe": probe, "ranks_per_node": count, "time_s": time_s}
+            rank, probe, count, is_alone, time_s = zip(*rows, strict=True)
+            sharing = {"rank": rank, "probe": probe, "ranks_per_node": count, "time_s": time_s}
             tables = {"token_levels": {"rank": ranks} | {k: [v] * 8 for k, v in work.items()}}
             for name, value in (rank_0 or {}).items():
                 tables["token_levels"][name][0] = value
@@ -86,6 +89,19 @@ def test_the_gain_from_the_cache_goes_with_the_programs_share_of_memory_time(tmp
     assert ("is modelled" in " ".join(section.findings)) == bool(memory)
 
 
+def test_the_modelled_gain_may_be_nothing_or_twice_as_large(tmp_path):
+    rows, _ = planted(tmp_path, 1, alone=IN_CACHE)
+
+    assert rows["computing_high"][2] == pytest.approx(0.6, abs=0.01)
+    assert rows["computing_low"][2] == pytest.approx(0.6 * 0.5**2, abs=0.01)
+
+
+def test_a_fast_core_is_not_taken_for_the_gain_from_an_idle_node(tmp_path):
+    rows, _ = planted(tmp_path, other_cores=1.4)
+
+    assert list(rows["computing"]) == pytest.approx([1, 0.9, 0.8, 0.75], abs=0.005)
+
+
 def test_the_interval_allows_for_the_scatter_of_the_probes(tmp_path):
     rows, _ = planted(tmp_path, 1, alone=IN_CACHE, luck=(1.0, 1.3, 1.1, 1.4))
 
@@ -99,6 +115,14 @@ def test_a_cache_that_tokens_say_nothing_of_makes_the_figure_a_bound(tmp_path):
     assert list(rows["computing"]) == pytest.approx([1] * 4, abs=0.01)
     assert rows["computing_low"][1] == pytest.approx(0.2, abs=0.01)
     assert "At 2 and 1 on a node it is only an upper bound" in " ".join(section.findings)
+
+
+def test_a_small_gain_under_tokens_is_not_multiplied_into_a_large_one(tmp_path):
+    slight = dict(zip(LEVELS, (1, 0.94, 0.92, 0.92), strict=True))
+    rows, _ = planted(tmp_path, 0.75, slight, IN_CACHE)
+
+    assert list(rows["is_bound"]) == [False, True, True, True]
+    assert rows["computing"][1] == pytest.approx(0.94, abs=0.005)
 
 
 def test_with_no_probe_every_figure_is_a_bound(tmp_path):

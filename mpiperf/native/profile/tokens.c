@@ -17,6 +17,7 @@
 #define MEASURED_NS 40000000 /* of one rank's work in a slot; less where many share a token */
 #define LEAST_MEASURED_NS 5000000
 #define SHARERS_AT_FULL_LENGTH 16
+#define FULL_NODE_LENGTHS 3 /* its slots are the cheapest, and their noise is in every ratio */
 #define LEAST_PATIENCE_NS 250000000
 #define SPINS 512 /* between two looks at the clock */
 
@@ -79,7 +80,7 @@ static int is_over(int64_t stage, int64_t now)
             if (node->seats[other].is_counted) return now - own.stage_began_ns > sharers * patience_ns();
         return 1;
     }
-    int64_t length_ns = MEASURED_NS;
+    int64_t length_ns = sharers > 1 ? MEASURED_NS : FULL_NODE_LENGTHS * MEASURED_NS;
     if (sharers > SHARERS_AT_FULL_LENGTH) length_ns = length_ns * SHARERS_AT_FULL_LENGTH / sharers;
     if (length_ns < LEAST_MEASURED_NS) length_ns = LEAST_MEASURED_NS;
     if (stage % STAGES == SETTLING) length_ns /= 4;

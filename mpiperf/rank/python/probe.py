@@ -72,13 +72,9 @@ def memory_sweep(size_bytes: int, threads: int) -> Iterator[Callable[[], object]
         yield lambda: list(each(lambda a: np.add(a[0], a[1], a[2]), arrays))
 
 
-def matrix_product() -> Callable[[], object]:
-    a, b, c = np.ones((3, _MATRIX, _MATRIX))
-    return lambda: np.matmul(a, b, c)
-
-
 def _compute(comm: Any) -> Operation:
-    return Operation("compute", 0, 2 * _MATRIX**3, _time(comm, matrix_product()))
+    a, b, c = np.ones((3, _MATRIX, _MATRIX))
+    return Operation("compute", 0, 2 * _MATRIX**3, _time(comm, lambda: np.matmul(a, b, c)))
 
 
 def _round_trip(comm: Any, sent: np.ndarray, got: np.ndarray) -> None:

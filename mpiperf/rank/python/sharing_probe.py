@@ -5,21 +5,28 @@ are timed at each count of ranks on a node. First the ranks take turns while the
 under tokens. Then only so many work, while the others sleep.
 """
 
+import itertools
+import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...apps import App, Context, Solver
-from .probe import matrix_product, memory_sweep
+from .probe import memory_sweep
 
-_CONDITION_S = 0.06
-_WARM_PASSES = 2
-_NAP_S = 0.002
+_MEMORY_SHARE = 0.7  # of the time
+_LEAST_SPAN_S = 0.03
+_WARM_PASSES, _LEAST_PASSES = 2, 4.5
 _BYTES = (1 << 18, 1 << 28)  # no cache that a rank may have to itself is larger
 
 Operation = Callable[[], object]
+
+
+def _arithmetic() -> int:
+    """A millisecond of ordinary instructions. Wide vector units are slow to wake after a wait."""
+    return sum(range(50_000))
 
 
 def _timed(operation: Operation) -> float:
@@ -29,7 +36,7 @@ def _timed(operation: Operation) -> float:
 
 
 def _by_turns(comm: Any, turn: int, operation: Operation) -> Iterator[float]:
-    turns, until = 1 + max(comm.allgather(turn)), time.perf_counter() + _CONDITION_S
+    turns, until = 1 + max(comm.allgather(turn)), time.perf_counter() + _LEAST_SPAN_S
     is_due = True
     while is_due:
         for whose in range(turns):
@@ -39,35 +46,48 @@ def _by_turns(comm: Any, turn: int, operation: Operation) -> Iterator[float]:
         is_due = comm.bcast(time.perf_counter() < until)
 
 
-def _alone(comm: Any, turn: int, operation: Operation) -> Iterator[float]:
-    comm.Barrier()
-    if not turn:
-        for _ in range(_WARM_PASSES):
-            operation()
-        until = time.perf_counter() + _CONDITION_S
-        while time.perf_counter() < until:
-            yield _timed(operation)
-    request = comm.Ibarrier()
-    while not request.Test():
-        time.sleep(_NAP_S)
+def _alone(comm: Any, works: bool, operation: Operation, pass_s: float) -> list[float]:
+    span_s = max(_LEAST_SPAN_S, _LEAST_PASSES * float(np.median(comm.allgather(pass_s))))
+    if not works:
+        time.sleep(span_s)
+        return []
+    times_s: list[float] = []
+    until = time.perf_counter() + span_s
+    while time.perf_counter() < until or len(times_s) < _WARM_PASSES + 2:
+        times_s.append(_timed(operation))
+    return times_s[_WARM_PASSES:-1]  # the others woke during the last
+
+
+def _rounds(
+    comm: Any, levels: Sequence[int], operation: Operation, seconds: float
+) -> Iterator[tuple[int, bool, float]]:
+    """Short rounds even out a drift. Cores differ too, so each round leaves other ones awake."""
+    operation()
+    until = time.perf_counter() + seconds
+    for number in itertools.count(comm.bcast(random.randrange(comm.size))):
+        for level in levels:
+            groups = [rank * level // comm.size for rank in range(comm.size)]
+            own = groups[comm.rank]
+            turn = comm.rank - groups.index(own)
+            pass_s = float(np.median([*_by_turns(comm, turn, operation)]))
+            yield level, False, pass_s
+            if times_s := _alone(comm, turn == number % groups.count(own), operation, pass_s):
+                yield level, True, float(np.median(times_s))
+        if comm.bcast(time.perf_counter() > until):
+            return
 
 
 def _setup(context: Context) -> Solver:
     comm, levels = context.comm, context.params["levels"]
-    rows = []
+    memory_s, compute_s = (
+        part * context.params["seconds"] for part in (_MEMORY_SHARE, 1 - _MEMORY_SHARE)
+    )
     with memory_sweep(int(np.clip(context.params["bytes"], *_BYTES)), context.threads) as sweep:
-        for name, operation in {"memory": sweep, "compute": matrix_product()}.items():
-            operation()
-            # The full node comes last too, which evens out a drift.
-            for level in (*levels, levels[0]):
-                groups = [rank * level // comm.size for rank in range(comm.size)]
-                turn = comm.rank - groups.index(groups[comm.rank])
-                for way in (_by_turns, _alone):
-                    if times_s := list(way(comm, turn, operation)):
-                        rows.append((name, level, way is _alone, float(np.median(times_s))))
+        rows = [("memory", *row) for row in _rounds(comm, levels, sweep, memory_s)]
+    rows += [("compute", *row) for row in _rounds(comm, levels, _arithmetic, compute_s)]
     names = ("probe", "ranks_per_node", "is_alone", "time_s")
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
     return Solver([], dict, tables=lambda: {"sharing": columns})
 
 
-app = App({"steps": 0, "bytes": 0, "levels": [1]}, _setup)
+app = App({"steps": 0, "seconds": 0.0, "bytes": 0, "levels": [1]}, _setup)

@@ -41,7 +41,7 @@ from ...system import owned
 from ..judge.outcome import Outcome
 from ..judge.validity import Verdict, judge
 from ..plan.folder import Folder
-from ..plan.probes import PROBED_BLOCKS, can_be_sampled, is_wanted
+from ..plan.probes import PROBED_BLOCKS, can_be_sampled, is_wanted, sharing_probe_s
 from ..plan.study import Study
 from ..plan.trial import Trial
 from .launch import Machine
@@ -169,7 +169,8 @@ def _require_same_mpi(trial: Trial) -> None:
 def _probe_sharing(found: Tables, machine: Machine, after: Outcome, where: Path) -> Tables:
     """On one node, with arrays the size of the data that the program's ranks touched."""
     levels = sorted(set(map(int, found["token_levels"]["ranks_per_node"])), reverse=True)
-    params = {"levels": levels, "bytes": int(np.median(found["token_ranks"]["touched_bytes"]))}
+    size = int(np.median(found["token_ranks"]["touched_bytes"]))
+    params = {"levels": levels, "bytes": size, "seconds": sharing_probe_s(after.trial.study.spec)}
     layout = after.trial.case.layout
     if layout.binding == Binding.EXTERNAL:
         fits = levels[0] * layout.threads <= after.trial.study.allocation.cores

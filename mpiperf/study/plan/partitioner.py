@@ -2,22 +2,25 @@
 
 import random
 
+import numpy as np
+
 from ...analysis.evidence import gives_up
 from ...core import TOKENS, Cause, InputError, Method, Run
 from ...rank.progress import Stop
 from .blocks import Block, LaunchOrder
 from .choices import PLAIN, with_tokens
 from .history import History, StudySoFar
-from .probes import PROBED_BLOCKS
+from .probes import PROBED_BLOCKS, sharing_probe_s
 
 # Shares of the budget.
 _FIRST_STOP, _FIRST_LATEST, _FIRST_LIMIT = 1 / 15, 1 / 6, 1 / 3
 _LAUNCHES, _LEAST_LAUNCHES, _MOST_LAUNCHES = 8, 2, 20
 _LEAST_TOKENS_S = 1.0
-_WARM_UP = 0.05  # of the first launch's time after its start-up
+_TOKENS_S_PER_RANK, _MOST_SHARERS = 0.3, 16  # for some four rounds of all the levels
+_WARM_UP = 0.05  # of the first launch's time after its start-up, and of its calls
 _STOP_S = 0.2  # from the tokens' end, since a rank that is being stopped passes on no token
 _ENDING_S = 0.5  # for the ranks to be stopped, and their run to be stored
-_PROBE_S = 2.5
+_PROBE_START_S = 1.8
 
 
 class Partitioner:
@@ -60,29 +63,46 @@ def _next_with_tokens(
     if gives_up(done) or len(done) >= (spec.blocks or _MOST_LAUNCHES):
         return None
 
-    init_s, startup_s = (plain.tables["mpi_ranks"][key].max() for key in ("init_s", "startup_s"))
-    from_s = startup_s + _WARM_UP * (plain.times.wall_s - startup_s)
+    from_s = _warm_s(plain)
     # A program that cannot be stopped runs on to its end.
     ending_s = (
         _STOP_S + _ENDING_S + (0.0 if plain.stopped else min(plain.times.wall_s, left_s / 10))
     )
-    probe_s = _PROBE_S if len(done) < PROBED_BLOCKS else 0.0
-    beside_s = from_s + ending_s + probe_s + min(plain.block_s - plain.times.wall_s, 2.0)
+    beside_s = from_s + ending_s + min(2.0, *(r.block_s - r.times.wall_s for r in (plain, *done)))
+    probe_s = _PROBE_START_S + sharing_probe_s(spec)
 
-    wanted = max(1, (spec.blocks or _LAUNCHES) - len(done))
-    fitting = int(left_s / (beside_s + max(_LEAST_TOKENS_S, from_s)))
-    if not done and left_s < _LEAST_LAUNCHES * (beside_s + _LEAST_TOKENS_S):
-        enough_s = 1.25 * (plain.block_s + _LAUNCHES / 2 * (beside_s + _LEAST_TOKENS_S + from_s))
+    def tokens_s(launches: int) -> float:
+        probes = min(launches, max(0, PROBED_BLOCKS - len(done)))
+        return (left_s - probes * probe_s) / launches - beside_s
+
+    if not done and tokens_s(_LEAST_LAUNCHES) < _LEAST_TOKENS_S:
+        launch_s = beside_s + probe_s + _LEAST_TOKENS_S + from_s
+        enough_s = 1.25 * (plain.block_s + _LAUNCHES / 2 * launch_s)
         raise InputError(
             f"the budget of {spec.budget:g} s is too short for launches that take {from_s:.2g} s "
             f"to start. Give at least {enough_s:,.0f} s."
         )
-    launches = max(min(wanted, fitting), _LEAST_LAUNCHES - len(done))
-    if not launches:
+    sharers = min(plain.case.layout.ranks_per_node, _MOST_SHARERS)
+    least_s = max(_LEAST_TOKENS_S, from_s, _TOKENS_S_PER_RANK * sharers)
+    wanted = max(1, (spec.blocks or _LAUNCHES) - len(done))
+    fitting = sum(tokens_s(count) >= least_s for count in range(1, wanted + 1))
+    if not (launches := max(fitting, _LEAST_LAUNCHES - len(done))):
         return None
 
-    until_s = from_s + max(_LEAST_TOKENS_S, left_s / launches - beside_s)
+    until_s = from_s + max(_LEAST_TOKENS_S, tokens_s(launches))
+    init_s = plain.tables["mpi_ranks"]["init_s"].max()
     seed = random.Random(f"{history.study.seed} {history.blocks}").getrandbits(32)
     tools = with_tokens(len(done), seed, from_s - init_s, until_s)
     stop = Stop(until_s + _STOP_S, until_s + _STOP_S)
     return LaunchOrder("letting fewer ranks compute at once", stop, float("inf"), tools)
+
+
+def _warm_s(plain: Run) -> float:
+    """When the set-up is over. Under tokens, its long pieces of work would use up a launch."""
+    startup_s, wall_s = plain.tables["mpi_ranks"]["startup_s"].max(), plain.times.wall_s
+    warm_s = startup_s + _WARM_UP * (wall_s - startup_s)
+    if progress := plain.tables.get("progress_calls"):
+        calls, times_s = (progress[key][progress["rank"] == 0] for key in ("calls", "time_s"))
+        if len(calls):
+            warm_s = max(warm_s, min(np.interp(_WARM_UP * calls[-1], calls, times_s), wall_s / 2))
+    return float(warm_s)

@@ -25,6 +25,11 @@ def is_wanted(study: Study) -> bool:
     return len({case.layout for case in study.cases if case.layout.binding != Binding.NONE}) > 1
 
 
+def sharing_probe_s(spec: Spec) -> float:
+    """How long each of a partitioning's probes times its loops."""
+    return min((spec.budget or 0.0) / 30, 2.0)
+
+
 def extra_launches(study: Study) -> int:
     probed = len({case.conditions for case in study.cases})
     blocks = min(PROBED_BLOCKS, study.spec.blocks or PROBED_BLOCKS)
