@@ -7,11 +7,12 @@ from html import unescape
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 from harness import ROOT
 from played import play
-from synthetic import changed, in_step, profiled, sampled, with_samples
+from synthetic import changed, forge, in_step, profiled, sampled, with_samples
 
 import mpiperf
 from mpiperf.report import flame, html, topics, words
@@ -137,13 +138,22 @@ def test_a_sweep_of_races_is_counted_and_not_told_case_by_case(tmp_path):
     assert [len(table.rows) for table in section.tables] == [5, 0]
 
 
-def test_many_profilers_are_tables_and_not_like_sentences(tmp_path):
-    found = recorded("profilers", tmp_path)
-    advice = found["Which profilers are cheap enough"]
+def test_many_profilers_reasons_are_a_table_and_not_like_sentences(tmp_path):
+    startups_s, rng = {"baseline": 0.5, "mpip": 1, "tau": 2, "scorep": 3}, np.random.default_rng(0)
+    place = {"study": "s", "compared": [*startups_s][1:], "why_launches": "it was asked for"}
+    for block in range(4):
+        for arm, startup_s in startups_s.items():
+            times = np.full((2, 9, 1), 0.1 * rng.normal(1, 1e-4))
+            file = tmp_path / f"{block}-{arm}.h5"
+            forge(file, times, ["k"], startup_s=startup_s, block=block, profiler=arm, **place)
+    advice = sections(tmp_path)["Which profilers are cheap enough"]
 
-    assert "(" not in advice.findings[0] and len(advice.tables[0].rows) == 6
-    assert found["What the profilers showed"].findings == [
-        "Of 6 profiles by other tools, the costliest call is MPI_Alltoallv in 6."
+    assert "(" not in advice.findings[0] and len(advice.tables[0].rows) == 3
+
+
+def test_many_profiles_are_one_sentence(tmp_path):
+    assert recorded("profilers", tmp_path)["What the profilers showed"].findings == [
+        "Of 6 profiles by other tools, the costliest call is MPI_Alltoallv in 4 and MPI_Init in 2."
     ]
 
 

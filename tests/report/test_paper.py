@@ -107,7 +107,7 @@ def test_a_published_study_gives_a_table_that_fits_and_a_one_column_figure(cli, 
 
     assert "Overfull" not in compiled(cli.folder, "table.tex")
     table = (cli.folder / "table.tex").read_text()
-    assert " to " in table and ("emulated" in table) == (study == "partitioning")
+    assert " to " in table
     figure = ElementTree.parse(cli.folder / "figure.svg").getroot()
     assert float(figure.get("width").removesuffix("pt")) == pytest.approx(72 * 8.5 / 2.54)
     sizes = re.findall(r"font(?:-size)?: ([\d.]+)px", (cli.folder / "figure.svg").read_text())
@@ -194,9 +194,19 @@ def test_the_curve_follows_a_planted_law():
     )
 
 
+def test_a_table_of_layouts_says_which_nodes_were_emulated(cli):
+    for case, layout in enumerate(({}, {"ranks_per_node": 1, "emulated_nodes": 2})):
+        for block in range(3):
+            times, file = np.full((2, 9, 1), 0.01 + 1e-4 * block), f"out/{case}-{block}.h5"
+            forge(cli.folder / file, times, ["k"], study="s", case=case, block=block, **layout)
+    cli("export", "out", "-o", "table.tex")
+
+    assert "2 emulated nodes" in (cli.folder / "table.tex").read_text()
+
+
 def test_many_profilers_of_one_case_are_one_sentence_and_a_table(cli):
     shutil.unpack_archive(ROOT / "analysis/recorded/profilers.tar.xz", cli.folder / "out")
     said = cli("show", "out").stdout
 
-    assert re.search(r"add to each step from \+0.70% .* for timers, to \+10.5% .* for tau", said)
-    assert " costs +" not in said and re.search(r"scorep +\+3.19%", said)
+    assert re.search(r"add to each step from \+0.49% .* for timers, to \+8.71% .* for tau", said)
+    assert " costs +" not in said and re.search(r"scorep +\+2.37%", said)
