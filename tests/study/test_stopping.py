@@ -1,5 +1,7 @@
 """`run --for` stops programs that would run for hours, cleanly and by real launches."""
 
+import threading
+
 import numpy as np
 import pytest
 from compilers import PROGRAMS, build_c, build_fortran
@@ -280,10 +282,12 @@ def test_a_job_is_said_to_go_on_once_unless_it_has_ended(
         """No rank ever counts a point. After a few tries, it is gone."""
         if seconds >= stopping._RETRY_S / 2 and next(tries, None) is None:
             raise ProcessLookupError
+        threading.Event().wait(seconds)
 
     monkeypatch.setattr(stopping.time, "sleep", wait)
     (link := Link(job, 0)).counters._set(ended_ns=ended_ns)
-    stopping.Stopper(tmp_path, job, Stop(1e-9), 0, link).run()
+    (stopper := stopping.Stopper(tmp_path, job, Stop(1e-9), 0, link)).start()
+    stopper.join()
     assert capsys.readouterr().err.count("the job goes on") == notices
 
 

@@ -33,8 +33,8 @@ _RARE = 8  # a counter is passed over for another, if it moved fewer times in ha
 _STEPWISE_S = 2.5  # the first attempt's limit
 _STEPWISE_SHARE = 0.05  # of the time, at most, since a job crawls meanwhile
 _OVERDUE = (
-    "mpiperf: the job goes on, since its ranks have come to no step or MPI call at which all can "
-    "be stopped. Ctrl-C ends it, and keeps what was measured."
+    "mpiperf: the job goes on until all its ranks come to the same step, or to an MPI call at "
+    "which they can be stopped. Ctrl-C ends it, and keeps what was measured."
 )
 
 
@@ -63,6 +63,10 @@ class Stopper(threading.Thread):
         self._paused_ns = self._held_since_ns = 0
 
     def run(self) -> None:
+        if self._tells:
+            notice = threading.Timer(ANSWER_S / 2 - self._overdue_s, self._tell_if_overdue)
+            notice.daemon = True
+            notice.start()
         time.sleep(self._after_s / 2)
         self._halfway = self._counters.counts()
         self._standing = writing.open_for_writing(self._own_folders)
@@ -75,7 +79,6 @@ class Stopper(threading.Thread):
         with suppress(OSError):  # a time-out too: some rank has ended
             while not (self._is_due() and self._try_to_stop()):
                 self._counters.release()
-                self._tell_if_overdue()
                 time.sleep(_RETRY_S * draws.uniform(0.5, 1.5))
             return
         self._counters.release()
@@ -97,8 +100,7 @@ class Stopper(threading.Thread):
 
     def _tell_if_overdue(self) -> None:
         """A tool may work for long after its rank has ended."""
-        if self._tells and self._overdue_s > ANSWER_S / 2 and not self._counters.now().ended_ns:
-            self._tells = False
+        if self.is_alive() and not self._counters.now().ended_ns:
             print(_OVERDUE, file=sys.stderr, flush=True)
 
     def _files(self) -> writing.Sizes:
@@ -213,7 +215,6 @@ class Stopper(threading.Thread):
             waited_s = time.monotonic() - began
             if waited_s > place.patience_s or self._counters.counts()[place.counter] > place.number:
                 return False
-            self._tell_if_overdue()
             time.sleep(min(0.001 + waited_s / 10, 0.05))
         return True
 
