@@ -21,7 +21,7 @@ from . import machine
 
 # Unless it is measured or given, a node's link is taken to be one of 100 Gbit/s.
 _USUAL_BYTES_PER_S, _USUAL_LATENCY_S = 12.5e9, 2e-6
-_LEAST_MATCHED = 0.5  # of the work on a full node, whose like must have been timed at a level
+_LEAST_MATCHED = 0.5  # of the work, which must have been timed both at a level and on a full node
 _LEAST_WORK_S = 0.005
 _SIDE_SHARE, _LEAST_SIDE_BYTES = 0.1, 10**6  # of the main threads' calls or bytes
 _BUSIEST = 0.9  # of the largest time for computing: ranks above this set the job's pace
@@ -108,16 +108,34 @@ class Partition:
     def touched_bytes(self) -> float:
         return float(self._work["touched_bytes"].median())
 
+    @property
+    def reached_s(self) -> float:
+        """How far into the job the launches came, in its own time after MPI_Init."""
+        return float(self._work.groupby("run")["reached_s"].median().max())
+
+    @cached_property
+    def _sums(self) -> pd.DataFrame:
+        return self._work.groupby(["run", "ranks_per_node"])[["time_s", "full_s"]].sum().unstack()
+
+    @cached_property
+    def _matched(self) -> pd.DataFrame:
+        """By run and level: the share of the work that was timed both there and on a full node."""
+        return self._sums["full_s"].div(self._sums["full_s"][self.counts[0]], axis=0)
+
     @cached_property
     def _ratios(self) -> pd.DataFrame:
         """By run and level. NaN where too little of the same work was timed at both."""
-        sums = self._work.groupby(["run", "ranks_per_node"])[["time_s", "full_s"]].sum().unstack()
-        all_s = sums["full_s"][self.counts[0]]
-        is_enough = sums["full_s"].ge((_LEAST_MATCHED * all_s).clip(_LEAST_WORK_S), axis=0)
-        return (sums["time_s"] / sums["full_s"]).where(is_enough)
+        is_enough = (self._matched >= _LEAST_MATCHED) & (self._sums["full_s"] >= _LEAST_WORK_S)
+        return (self._sums["time_s"] / self._sums["full_s"]).where(is_enough)
+
+    def _for_all_work(self, count: int, ratios: pd.Series) -> Interval:
+        """The work that was not matched may gain nothing, or take half as long as the rest."""
+        estimate, low, high = geometric_interval(ratios.dropna())
+        rest = 1 - self._matched[count][ratios.dropna().index].mean()
+        return Interval(estimate, low * (1 - rest / 2), high + rest * max(0, 1 - high))
 
     def _measured(self, count: int) -> Interval:
-        return geometric_interval(self._ratios[count].dropna())
+        return self._for_all_work(count, self._ratios[count])
 
     def _measured_at_busiest(self, count: int) -> Interval:
         """As `_measured`, for the ranks that the others wait for. Those may differ by level."""
@@ -127,7 +145,7 @@ class Partition:
         ratios = _of_busiest(busy * work["time_s", count] / work["full_s", count]) / _of_busiest(
             busy
         )
-        return geometric_interval(ratios.where(self._ratios[count].notna()).dropna())
+        return self._for_all_work(count, ratios.where(self._ratios[count].notna()))
 
     @property
     def has_figure(self) -> bool:
@@ -287,12 +305,14 @@ class Partition:
         if (rows := stored_table(self.runs, "token_functions")).empty:
             return []
         shares = rows.pivot_table("share", "run", ["name", "ranks_per_node"])
+        skews = rows.groupby("ranks_per_node")["skew"].mean().reindex(self.counts)
+        skews += skews[self.counts[0]]
         found = []
         for name in dict.fromkeys(rows["name"]):
             own = shares[name].reindex(columns=self.counts)
             if (share := own[self.counts[0]].fillna(0).mean()) >= _LEAST_FUNCTION:
                 ratios = (own * self._ratios).div(own[self.counts[0]], axis=0)
-                times = {count: _of_positive(ratios[count]) for count in self.counts[1:]}
+                times = {n: _of_function(ratios[n], skews[n]) for n in self.counts[1:]}
                 found.append(Sufferer(name, share, times))
         return sorted(found, key=_saving, reverse=True)
 
@@ -303,8 +323,10 @@ def _of_busiest(busy: pd.Series) -> pd.Series:
     return busy[usual >= _BUSIEST * usual.groupby("run").transform("max")].groupby("run").mean()
 
 
-def _of_positive(ratios: pd.Series) -> Interval:
-    return geometric_interval(ratios[(ratios > 0) & np.isfinite(ratios)])
+def _of_function(ratios: pd.Series, skew: float) -> Interval:
+    """Samples are not matched as the work is, so a skewed choice of work makes them less sure."""
+    estimate, low, high = geometric_interval(ratios[(ratios > 0) & np.isfinite(ratios)])
+    return Interval(estimate, low / (1 + skew), high * (1 + skew))
 
 
 def _saving(function: Sufferer) -> float:

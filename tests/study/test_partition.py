@@ -57,6 +57,18 @@ def test_a_planted_slowdown_is_found_and_put_down_to_its_function(tmp_path):
 
 @thorough
 @pytest.mark.alone
+@pytest.mark.parametrize("kind", ["long-step", "long-phase"])
+def test_rare_long_work_weighs_as_much_as_it_does_in_the_job(tmp_path, kind):
+    cli = Cli(tmp_path, "openmpi")
+    cli.env["OMPI_MCA_mpi_yield_when_idle"] = "0"
+    cli("run", "-n", 2, crowded(cli), kind, 1)
+    cli("partition", "-n", 2, "--budget", 30, "-o", "out", "--", "./crowded", kind)
+
+    assert cli.show("out")["partition"][1]["measured"] == pytest.approx(2 / 3, abs=0.05)
+
+
+@thorough
+@pytest.mark.alone
 def test_the_link_is_measured_from_the_jobs_own_cores(tmp_path):
     """These two nodes have cores in common. On the same one, a message would wait for a tick."""
     namespaces.require("links.sh", ["tc"])

@@ -17,8 +17,9 @@
 #define MEASURED_NS 40000000 /* of one rank's work in a slot; less where many share a token */
 #define LEAST_MEASURED_NS 5000000
 #define SHARERS_AT_FULL_LENGTH 16
-#define FULL_NODE_LENGTHS 3 /* its slots are the cheapest, and their noise is in every ratio */
 #define LEAST_PATIENCE_NS 250000000
+#define SHORTEST_OCTAVE_NS 8192
+#define OCTAVES 32
 #define SPINS 512 /* between two looks at the clock */
 
 /* A slot's first work finds the caches and the ranks' rhythm of the slot before, and is not counted.
@@ -55,16 +56,20 @@ static struct { int64_t run_ticks, touched_bytes, calls, side_calls, side_bytes;
 
 /* Slots */
 
-/* Each round has every level once. The first takes them in order, since the deepest may be too slow. */
+/* A round has each limited level once, and a full node as often as them all: its noise is in every
+   ratio. Longer slots for it would not do, since they would meet other parts of a loop. */
+static int slots_in_round(void) { return 2 * (level_count - 1); }
+
+/* The first round takes them in order, since the deepest may be too slow. */
 static int level_of(int64_t slot)
 {
-    int levels[MAX_LEVELS] = {0, 1, 2, 3};
-    int64_t round = slot / level_count;
-    for (int at = level_count; round && at-- > 1;) {
-        int other = mixed(slots_seed + MAX_LEVELS * round + at) % (at + 1), kept = levels[at];
+    int levels[2 * MAX_LEVELS] = {0, 1, 0, 2, 0, 3};
+    int64_t round = slot / slots_in_round();
+    for (int at = slots_in_round(); round && at-- > 1;) {
+        int other = mixed(slots_seed + 2 * MAX_LEVELS * round + at) % (at + 1), kept = levels[at];
         levels[at] = levels[other], levels[other] = kept;
     }
-    return levels[slot % level_count];
+    return levels[slot % slots_in_round()];
 }
 
 static int sharers_at(int level) { return (seat_count + ranks_at_level[level] - 1) / ranks_at_level[level]; }
@@ -80,7 +85,7 @@ static int is_over(int64_t stage, int64_t now)
             if (node->seats[other].is_counted) return now - own.stage_began_ns > sharers * patience_ns();
         return 1;
     }
-    int64_t length_ns = sharers > 1 ? MEASURED_NS : FULL_NODE_LENGTHS * MEASURED_NS;
+    int64_t length_ns = MEASURED_NS;
     if (sharers > SHARERS_AT_FULL_LENGTH) length_ns = length_ns * SHARERS_AT_FULL_LENGTH / sharers;
     if (length_ns < LEAST_MEASURED_NS) length_ns = LEAST_MEASURED_NS;
     if (stage % STAGES == SETTLING) length_ns /= 4;
@@ -113,10 +118,10 @@ static void count_touched_pages(void)
 
 static void see_stage(int64_t stage, int64_t now)
 {
-    int64_t slot = stage / STAGES, round = slot / level_count;
+    int64_t slot = stage / STAGES, round = slot / slots_in_round();
     if (slot != own.stage / STAGES) own.last_longest_ns = own.longest_ns, own.longest_ns = 0;
     /* The program may free its data before it ends, so they are counted on the way, ever more seldom. */
-    if (round != own.stage / STAGES / level_count && !(round & (round - 1))) count_touched_pages();
+    if (round != own.stage / STAGES / slots_in_round() && !(round & (round - 1))) count_touched_pages();
     own.stage = stage, own.stage_began_ns = now, own.worked_ns = 0;
 }
 
@@ -196,7 +201,8 @@ void leave_slot(void)
 
 int is_counted_on_full_node(const Thread *thread) { return thread == main_thread && !mpiperf_counted_level; }
 
-/* One site may begin and end work of many sizes, as on a multigrid's levels. Its messages tell them apart. */
+/* One site may begin and end work of many sizes, as on a multigrid's levels. Its messages and its
+   length tell them apart. Work that is timed for no level still shows how often its kind comes. */
 static void count_work(Thread *thread, Site *site, int64_t work_ticks, int size_class)
 {
     int64_t work_ns = work_ticks * ns_per_tick, slot = own.stage / STAGES;
@@ -206,10 +212,12 @@ static void count_work(Thread *thread, Site *site, int64_t work_ticks, int size_
     if (!level_of(slot) && work_ns > node->longest_ns) node->longest_ns = work_ns;
 
     int level = mpiperf_counted_level;
-    if (level < 0 || node->stage / STAGES != slot) return;
+    if (level < 0 || node->stage / STAGES != slot) level = MAX_LEVELS;
     if (!level) totals.run_ticks += thread->end - thread->gap_begin;
     if (work_ticks <= 0) return;
-    Tally *tally = find_tally(thread, site, LIMITED, mixed(own.context << 8 | size_class) % 1024 * MAX_LEVELS + level);
+    int octave = 63 - __builtin_clzll(work_ns / SHORTEST_OCTAVE_NS | 1);
+    uint64_t context = mixed(own.context << 8 | size_class) % 1024;
+    Tally *tally = find_tally(thread, site, LIMITED, (context * OCTAVES + octave) * (MAX_LEVELS + 1) + level);
     tally->calls++, tally->ticks += work_ticks;
 }
 

@@ -17,8 +17,8 @@ from ..sampler.output import processes
 from ..sampler.tables import computing_by_level
 from .mpi import MpiProfiler
 from .sampler import Sampler
+from .token_work import Work, matched_work
 
-_MAX_LEVELS = 4  # as in profile.h
 _MOST_FUNCTIONS = 40
 _TOTALS = "touched_bytes calls side_calls bytes side_bytes slots timeouts"
 
@@ -30,6 +30,7 @@ class Tokens(MpiProfiler):
         """launch: its number, which chooses the node. There are tokens between the two times."""
         super().__init__()
         self._settings = f"{launch} {seed} {1e3 * after_init_s:.0f} {1e3 * until_s:.0f}"
+        self._after_init_s = after_init_s
         self._sampler = Sampler({"required": False})
 
     def check(self, mpi: Mpi, python: bool) -> None:
@@ -46,13 +47,15 @@ class Tokens(MpiProfiler):
         limited = [summary for summary in found if summary.tokens]
         if not limited:
             raise NoProfile("by MPI's account, no two ranks share a node")
-        messages = _messages(limited)
-        by_level = [row for summary in limited for row in _by_level(summary, messages)]
+        messages, ranks = _messages(limited), [(one, matched_work(one)) for one in limited]
+        by_level = [row for rank in ranks for row in _by_level(*rank, messages)]
+        totals = [_totals(*rank, self._after_init_s) for rank in ranks]
+        skews = np.mean([work.skew[: len(one.tokens["levels"])] for one, work in ranks], axis=0)
         traffic = "sent_bytes received_bytes hops most_hops"
         tables = {
             "token_levels": as_columns(f"rank ranks_per_node time_s full_s {traffic}", by_level),
-            "token_ranks": as_columns(f"rank run_s {_TOTALS}", [*map(_totals, limited)]),
-            **_functions(output, limited[0].tokens["levels"]),
+            "token_ranks": as_columns(f"rank run_s reached_s {_TOTALS}", totals),
+            **_functions(output, limited[0].tokens["levels"], skews),
         }
         return Profile(len({summary.rank for summary in found}), tables=tables)
 
@@ -72,33 +75,27 @@ def _messages(limited: Sequence[Summary]) -> np.ndarray:
     return np.reshape(rows, (-1, 3))
 
 
-def _by_level(summary: Summary, messages: np.ndarray) -> Iterator[tuple]:
-    """The work that was timed on a full node, and what the same work took at each level."""
-    tallies, tokens = summary.counts.limited, summary.tokens
-    context, level = np.divmod(tallies["key"], _MAX_LEVELS)
-    kinds, kind = np.unique(tallies["site"] << 32 | context, return_inverse=True)
-    counts, times_s = np.zeros((2, _MAX_LEVELS, len(kinds)))
-    counts[level, kind], times_s[level, kind] = tallies["calls"], tallies["ticks"] * summary.tick_s
-
+def _by_level(summary: Summary, work: Work, messages: np.ndarray) -> Iterator[tuple]:
+    tokens = summary.tokens
     # Its rows as a sender, and as a receiver.
     own = [messages[messages[:, end] == summary.rank] for end in (0, 1)]
 
     for at, ranks in enumerate(tokens["levels"]):
-        both = (counts[0] > 0) & (counts[at] > 0)
-        time_s = (counts[0, both] * times_s[at, both] / counts[at, both]).sum()
         rates = (rows[rows[:, 0] // ranks != rows[:, 1] // ranks, 2].sum() for rows in own)
         crossing = (
             round(tokens["collective_bytes"][at] + rate * _run_s(summary)) for rate in rates
         )
         hops = tokens["hops"][at], tokens["most_hops"][at]
-        yield summary.rank, ranks, time_s, times_s[0, both].sum(), *crossing, *hops
+        yield summary.rank, ranks, work.time_s[at], work.full_s[at], *crossing, *hops
 
 
-def _totals(summary: Summary) -> tuple:
-    return summary.rank, _run_s(summary), *(summary.tokens[name] for name in _TOTALS.split())
+def _totals(summary: Summary, work: Work, after_init_s: float) -> tuple:
+    run_s = _run_s(summary)
+    reached_s = after_init_s + (work.passed_s and work.passed_s * run_s / work.full_s[0])
+    return summary.rank, run_s, reached_s, *(summary.tokens[name] for name in _TOTALS.split())
 
 
-def _functions(output: Path, levels: Sequence[int]) -> Tables:
+def _functions(output: Path, levels: Sequence[int], skews: np.ndarray) -> Tables:
     """Each one's share of all the computing that was sampled at a level."""
     try:
         times = computing_by_level(processes(output))
@@ -109,8 +106,8 @@ def _functions(output: Path, levels: Sequence[int]) -> Tables:
         by_name[name] += time_s
         by_level[level] += time_s
     rows = [
-        (name, levels[level], times.get((name, level), 0.0) / all_s)
+        (name, levels[level], times.get((name, level), 0.0) / all_s, skews[level])
         for name in sorted(by_name, key=lambda name: -by_name[name])[:_MOST_FUNCTIONS]
         for level, all_s in by_level.items()
     ]
-    return {"token_functions": as_columns("name ranks_per_node share", rows)}
+    return {"token_functions": as_columns("name ranks_per_node share skew", rows)}

@@ -150,7 +150,10 @@ def _sufferers(found: Partition) -> Iterator[str]:
 
 def _what_is_modelled(found: Partition) -> Iterator[str]:
     levels, size = _timed(found), words.size(found.touched_bytes)
-    text = "The computing was measured, by letting only so many ranks compute at once."
+    text = (
+        f"The computing was measured within the job's first {words.seconds(found.reached_s)}, by "
+        "letting only so many ranks compute at once."
+    )
     if bounds := [str(level.ranks_per_node) for level in levels if level.is_bound]:
         text += (
             f" At {words.listed(bounds)} on a node it is only an upper bound: each rank's {size} "

@@ -14,7 +14,7 @@ from .probes import PROBED_BLOCKS, sharing_probe_s
 
 # Shares of the budget.
 _FIRST_STOP, _FIRST_LATEST, _FIRST_LIMIT = 1 / 15, 1 / 6, 1 / 3
-_LAUNCHES, _LEAST_LAUNCHES, _MOST_LAUNCHES = 8, 2, 20
+_LAUNCHES, _LEAST_LAUNCHES, _MOST_LAUNCHES = 5, 2, 20
 _LEAST_TOKENS_S = 1.0
 _TOKENS_S_PER_RANK, _MOST_SHARERS = 0.3, 16  # for some four rounds of all the levels
 _WARM_UP = 0.05  # of the first launch's time after its start-up, and of its calls
@@ -77,7 +77,7 @@ def _next_with_tokens(
 
     if not done and tokens_s(_LEAST_LAUNCHES) < _LEAST_TOKENS_S:
         launch_s = beside_s + probe_s + _LEAST_TOKENS_S + from_s
-        enough_s = 1.25 * (plain.block_s + _LAUNCHES / 2 * launch_s)
+        enough_s = 1.25 * (plain.block_s + PROBED_BLOCKS * launch_s)
         raise InputError(
             f"the budget of {spec.budget:g} s is too short for launches that take {from_s:.2g} s "
             f"to start. Give at least {enough_s:,.0f} s."

@@ -1,6 +1,7 @@
 /* crowded KIND [STEPS [KB]]: ranks that communicate in some way, and slow each other by a known rule.
 
-   In a step, `contended` takes 2 ms for each rank of the node that is computing, and `steady` 2 ms. */
+   In a step, `contended` takes 2 ms for each rank of the node that is computing, and `steady` 2 ms.
+   In the kinds `long-step` and `long-phase`, `contended` does the work of 50 steps at once. */
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -21,9 +22,9 @@ static double now(void)
 
 #define SPIN() for (volatile int spin = 0; spin < 2000; spin++) continue
 
-static __attribute__((noinline)) void contended(void)
+static __attribute__((noinline)) void contended(int steps)
 {
-    for (double left = 0.002, last = now(); left > 0;) {
+    for (double left = 0.002 * steps, last = now(); left > 0;) {
         if (sleeps) usleep(200);
         else SPIN();
         double time = now();
@@ -38,10 +39,10 @@ static __attribute__((noinline)) void steady(void)
     while (now() < end) SPIN();
 }
 
-static void compute(void)
+static void compute(int contended_steps)
 {
     __sync_fetch_and_add(shared, 1);
-    contended(), steady();
+    contended(contended_steps), steady();
     __sync_fetch_and_sub(shared, 1);
 }
 
@@ -61,7 +62,7 @@ static void serve(long steps)
         MPI_Send(&more, 1, MPI_INT, status.MPI_SOURCE, 0, MPI_COMM_WORLD);
     }
     while (rank && more) {
-        compute();
+        compute(1);
         MPI_Sendrecv_replace(&more, 1, MPI_INT, 0, 0, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
 }
@@ -95,8 +96,11 @@ int main(int argc, char **argv)
 
     if (!strcmp(kind, "master")) serve(steps), steps = 0;
     for (long step = 1; step <= steps; step++) {
-        compute();
-        if (!strcmp(kind, "ring")) {
+        int is_long = step % 50 == 0;
+        compute(strncmp(kind, "long-", 5) ? 1 : 50 * is_long);
+        if (!strcmp(kind, "long-phase") && is_long) {
+            MPI_Allreduce(&one, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        } else if (!strcmp(kind, "ring")) {
             MPI_Sendrecv(sent, bytes, MPI_BYTE, next, 0, got, bytes, MPI_BYTE, before, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         } else if (!strcmp(kind, "reordered")) {
             int own;
