@@ -12,7 +12,7 @@ _GAP_OCTAVES = 3  # more than sharing changes a piece's length by, from one leve
 _STRAY = 0.05  # of the time on either side of a gap, that may lie in it
 
 
-class Work(NamedTuple):
+class MatchedWork(NamedTuple):
     """Each array is by level, and of the rank's work in the proportions in which it comes.
 
     full_s: how long the work that was timed both there and on a full node takes on a full node.
@@ -28,13 +28,13 @@ class Work(NamedTuple):
     passed_s: float
 
 
-def matched_work(summary: Summary) -> Work:
+def matched_work(summary: Summary) -> MatchedWork:
     counts, times_s = _by_level_and_kind(summary)
     all_counts, means_s = counts.sum(axis=0), times_s / counts.clip(1)
     usual_s = np.where(counts[0], means_s[0], times_s.sum(axis=0) / all_counts)
     if not (measured_s := times_s[0].sum()):
         nothing = np.zeros(_MAX_LEVELS)
-        return Work(nothing, nothing, nothing, 0.0)
+        return MatchedWork(nothing, nothing, nothing, 0.0)
 
     passed_s = all_counts @ usual_s
     weights = all_counts * (counts > 0) * (counts[0] > 0) * measured_s / passed_s
@@ -43,7 +43,7 @@ def matched_work(summary: Summary) -> Work:
 
     shares = counts * usual_s / (counts @ usual_s).clip(1e-12)[:, None]
     skew = np.abs(shares - all_counts * usual_s / passed_s).sum(axis=1) / 2
-    return Work(time_s, full_s, skew, float(passed_s))
+    return MatchedWork(time_s, full_s, skew, float(passed_s))
 
 
 def _by_level_and_kind(summary: Summary) -> np.ndarray:

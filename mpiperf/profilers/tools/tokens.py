@@ -17,7 +17,7 @@ from ..sampler.output import processes
 from ..sampler.tables import computing_by_level
 from .mpi import MpiProfiler
 from .sampler import Sampler
-from .token_work import Work, matched_work
+from .token_work import MatchedWork, matched_work
 
 _MOST_FUNCTIONS = 40
 _TOTALS = "touched_bytes calls side_calls bytes side_bytes slots timeouts"
@@ -75,7 +75,7 @@ def _messages(limited: Sequence[Summary]) -> np.ndarray:
     return np.reshape(rows, (-1, 3))
 
 
-def _by_level(summary: Summary, work: Work, messages: np.ndarray) -> Iterator[tuple]:
+def _by_level(summary: Summary, work: MatchedWork, messages: np.ndarray) -> Iterator[tuple]:
     tokens = summary.tokens
     # Its rows as a sender, and as a receiver.
     own = [messages[messages[:, end] == summary.rank] for end in (0, 1)]
@@ -89,7 +89,7 @@ def _by_level(summary: Summary, work: Work, messages: np.ndarray) -> Iterator[tu
         yield summary.rank, ranks, work.time_s[at], work.full_s[at], *crossing, *hops
 
 
-def _totals(summary: Summary, work: Work, after_init_s: float) -> tuple:
+def _totals(summary: Summary, work: MatchedWork, after_init_s: float) -> tuple:
     run_s = _run_s(summary)
     reached_s = after_init_s + (work.passed_s and work.passed_s * run_s / work.full_s[0])
     return summary.rank, run_s, reached_s, *(summary.tokens[name] for name in _TOTALS.split())
