@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from harness import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -100,6 +101,31 @@ def test_a_file_system_that_refuses_locks(cli):
     assert "lock" in cli.run([sys.executable, "-c", plain], 1, **refusing).stderr
     done = cli("study", "study.toml", "-o", "out", "--json", **refusing)
     assert json.loads(done.stdout)["cases"][0]["runs"] == 2
+
+
+CRAMPED = """
+    import errno, resource, sys
+    from pathlib import Path
+    sys.path.insert(0, sys.argv[1])
+    import numpy as np
+    from synthetic import forge
+
+    times = np.random.default_rng(0).random((2, 40_000, 2))
+    size = forge(Path("whole.h5"), times, ["a", "b"]).stat().st_size
+    for limit in np.linspace(1000, size - 1000, 12, dtype=int).tolist():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, size))
+        try:
+            forge(Path("cut.h5"), times, ["a", "b"])
+        except OSError as error:
+            print(errno.errorcode[error.errno])
+"""
+
+
+def test_a_write_that_fails_at_any_point_is_one_error_and_leaves_no_file(cli):
+    done = cli.run([sys.executable, cli.write("cramped.py", CRAMPED), ROOT / "tests"])
+
+    assert (done.stdout.split(), done.stderr) == (["EFBIG"] * 12, "")
+    assert [file.name for file in cli.folder.glob("*.h5*")] == ["whole.h5"]
 
 
 @pytest.mark.thorough
