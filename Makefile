@@ -30,7 +30,7 @@ test-thorough: install
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -g
 C_TESTS := $(addprefix tests/,rank/test_marks.py rank/test_model.py rank/test_compiled.py \
     rank/test_device.py profilers/test_cuda.py profilers/test_mpi.py profilers/test_trace.py profilers/test_sites.py \
-    study/test_switch.py)
+    profilers/test_bad_addresses.py study/test_switch.py)
 
 test-sanitized: install
 	rm -rf build/sanitized && mkdir -p build/sanitized

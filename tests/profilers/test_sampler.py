@@ -63,6 +63,7 @@ def delicate(tmp_path_factory):
         "loads",
         "throws",
         "faults",
+        "bus",
         "masks",
         "stacks",
     ],

@@ -2,6 +2,12 @@
 
    The thread may not hold the GIL. Only a thread itself changes its frames, so they can be
    read without it; but no public function promises that, so this reads the interpreter's structs. */
+
+/* A signal may find the innermost frame half made, or already freed. The sampler survives that, so neither
+   an assertion nor a sanitiser may stop at it, here or in Python's inline functions. */
+#define NDEBUG 1
+#define MAY_READ_GARBAGE __attribute__((no_sanitize("address", "undefined")))
+#define inline inline MAY_READ_GARBAGE
 #define Py_BUILD_CORE_MODULE 1
 #include <Python.h>
 #if PY_VERSION_HEX >= 0x030e0000
@@ -9,6 +15,7 @@
 #else
 #include <internal/pycore_frame.h>
 #endif
+#undef inline
 
 #include "place.h"
 #include "python_stack.h"
@@ -52,13 +59,15 @@ void *mpiperf_python_frame(void *inner, uint64_t *key)
 }
 
 /* PyUnicode_AsUTF8 would allocate, which needs the GIL. A long text loses its start. */
-static void write_utf8(PyObject *text, char *at, size_t room)
+MAY_READ_GARBAGE static void write_utf8(PyObject *text, char *at, size_t room)
 {
+    const char *end = at + room;
     Py_ssize_t length = PyUnicode_GET_LENGTH(text);
     Py_ssize_t most = (room - 1) / (PyUnicode_IS_ASCII(text) ? 1 : 4);
     for (Py_ssize_t i = length > most ? length - most : 0; i < length; i++) {
         Py_UCS4 letter = PyUnicode_READ_CHAR(text, i);
         int more = (letter >= 0x80) + (letter >= 0x800) + (letter >= 0x10000);
+        if (at + more + 1 >= end) break; /* a freed text may only seem to be ASCII */
         *at++ = (more ? 0xff80 >> more : 0) | letter >> 6 * more;
         while (more--) *at++ = 0x80 | (letter >> 6 * more & 0x3f);
     }
@@ -93,8 +102,7 @@ static PyThreadState *own_state(void)
     return state;
 }
 
-/* A signal may find the innermost frame half made, or already freed. */
-__attribute__((no_sanitize("address", "undefined"))) int mpiperf_python_stack(PythonCall *calls, int room)
+MAY_READ_GARBAGE int mpiperf_python_stack(PythonCall *calls, int room)
 {
     PyThreadState *state = own_state();
     _PyInterpreterFrame *frame = state ? INNERMOST(state) : NULL;
@@ -109,7 +117,7 @@ __attribute__((no_sanitize("address", "undefined"))) int mpiperf_python_stack(Py
     return count;
 }
 
-void mpiperf_python_names(const void *pointer, char *file, char *name, size_t room)
+MAY_READ_GARBAGE void mpiperf_python_names(const void *pointer, char *file, char *name, size_t room)
 {
     const PyCodeObject *code = pointer;
     write_utf8(code->co_filename, file, room), write_utf8(code->co_qualname, name, room);

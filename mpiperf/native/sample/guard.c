@@ -12,10 +12,14 @@
 #define SPINNING_NS 100000
 #define PATIENCE_NS 50000000 /* without the lock, a wrapped call's time would go to a later one */
 
+/* An address past the end of a mapped file raises the second. */
+enum { FAULTS = 2 };
+static const int faults[FAULTS] = {SIGSEGV, SIGBUS};
+
 static int is_locked;
 static sigjmp_buf escape;
 static volatile pthread_t reading;
-static struct sigaction programs_action;
+static struct sigaction programs_actions[FAULTS];
 
 /* Its holder may have lost its core, even to the caller, so nobody waits for it without a limit. */
 static int lock(int64_t patience_ns)
@@ -33,7 +37,7 @@ static void unlock(void) { __atomic_store_n(&is_locked, 0, __ATOMIC_RELEASE); }
 static void all_but_faults(sigset_t *signals)
 {
     memset(signals, 0xff, sizeof *signals); /* sigfillset leaves out the signal that cancels a thread */
-    sigdelset(signals, SIGSEGV);
+    for (int at = 0; at < FAULTS; at++) sigdelset(signals, faults[at]);
 }
 
 static void set_mask(const sigset_t *mask, sigset_t *earlier)
@@ -77,15 +81,17 @@ static int survives(void (*reader)(void *), void *data)
     static struct sigaction meanwhile;
     struct sigaction ours = {.sa_handler = on_fault, .sa_flags = SA_NODEFER | SA_ONSTACK};
     volatile int has_ended = 0;
-    set_action(SIGSEGV, &ours, &programs_action);
+    for (int at = 0; at < FAULTS; at++) set_action(faults[at], &ours, &programs_actions[at]);
     if (!sigsetjmp(escape, 0)) {
         reading = pthread_self();
         reader(data);
         has_ended = 1;
     }
     reading = 0;
-    set_action(SIGSEGV, &programs_action, &meanwhile);
-    if (meanwhile.sa_handler != on_fault) set_action(SIGSEGV, &meanwhile, NULL);
+    for (int at = 0; at < FAULTS; at++) {
+        set_action(faults[at], &programs_actions[at], &meanwhile);
+        if (meanwhile.sa_handler != on_fault) set_action(faults[at], &meanwhile, NULL);
+    }
     return has_ended;
 }
 
@@ -93,12 +99,15 @@ static int survives(void (*reader)(void *), void *data)
 static void drop_guard(void)
 {
     struct sigaction current;
-    set_action(SIGSEGV, NULL, &current);
-    if (current.sa_handler == on_fault) set_action(SIGSEGV, &programs_action, NULL);
+    for (int at = 0; at < FAULTS; at++) {
+        set_action(faults[at], NULL, &current);
+        if (current.sa_handler == on_fault) set_action(faults[at], &programs_actions[at], NULL);
+    }
 }
 
 /* A program that asks what its action is must not be told ours, which it might put back later. */
-static void hide_guard(struct sigaction *told)
+static void hide_guard(int number, struct sigaction *told)
 {
-    if (told->sa_handler == on_fault) *told = programs_action;
+    for (int at = 0; at < FAULTS; at++)
+        if (number == faults[at] && told->sa_handler == on_fault) *told = programs_actions[at];
 }

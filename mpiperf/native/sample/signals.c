@@ -47,7 +47,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     if (!next_sigaction) find_signal_calls();
     int error = next_sigaction(number, action && may_set(number, action->sa_handler) ? action : NULL, earlier);
     if (!error && earlier && earlier->sa_sigaction == on_sample) *earlier = (struct sigaction){0};
-    if (!error && earlier) hide_guard(earlier);
+    if (!error && earlier) hide_guard(number, earlier);
     return error;
 }
 
@@ -55,7 +55,7 @@ EXPORT sighandler_t signal(int number, sighandler_t handler)
 {
     if (!next_sigaction) find_signal_calls();
     struct sigaction earlier = {.sa_handler = may_set(number, handler) ? next_signal(number, handler) : SIG_DFL};
-    hide_guard(&earlier);
+    hide_guard(number, &earlier);
     return earlier.sa_sigaction == on_sample ? SIG_DFL : earlier.sa_handler;
 }
 

@@ -150,6 +150,21 @@ static bool faults()
     return heard == made;
 }
 
+// The same for SIGBUS, which a page past the end of its file raises.
+static bool has_bus_errors()
+{
+    static int file = memfd_create("empty", 0);
+    char *page = (char *)mmap(nullptr, 4096, PROT_WRITE, MAP_SHARED, file, 0);
+    signal(SIGBUS, [](int) { heard = heard + !ftruncate(file, 4096); });
+    int made = 0;
+    std::atomic<bool> is_over{false};
+    std::thread other([&] { while (!is_over) work(1000); });
+    FOR_A_WHILE made += !ftruncate(file, 0), *(volatile char *)page = 1, work(30000);
+    is_over = true;
+    other.join();
+    return heard == made;
+}
+
 static bool masks_signals()
 {
     sigset_t all, none;
@@ -209,6 +224,6 @@ int main(int, char **words)
         {"sleeps", sleeps}, {"reads", reads}, {"sigprof", uses_sigprof}, {"sigalrm", uses_sigalrm},
         {"sigurg", uses_sigurg}, {"forks", forks}, {"loads", loads}, {"throws", throws},
         {"faults", faults}, {"closes", closes_all}, {"assembly", runs_assembly},
-        {"masks", masks_signals}, {"stacks", has_small_stacks}};
+        {"masks", masks_signals}, {"stacks", has_small_stacks}, {"bus", has_bus_errors}};
     return !trials.at(words[1])();
 }
