@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 
-from ..core import InputError, RunError
+from ..core import InputError, RunError, Unreadable
 from ..rank.job import announced_rank
 from ..system.processes import ENDINGS
 from ..system.text import printable
@@ -45,6 +45,8 @@ def main() -> None:
         # Under a launcher every rank finds the same fault. The others let rank 0 say it.
         if (announced_rank() or (0, 1))[0]:
             time.sleep(5)
+        _exit(2, error)
+    except Unreadable as error:
         _exit(2, error)
     except RunError as error:
         _exit(1, error)

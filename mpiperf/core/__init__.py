@@ -37,7 +37,7 @@ if TYPE_CHECKING:
         placeholder_values,
     )
     from .environment import JOB_VARIABLES
-    from .errors import InputError, RunError, Unavailable, unknown
+    from .errors import InputError, RunError, Unavailable, Unreadable, unknown
     from .fault import Cause, Fault, mismatch
     from .layout import LAYOUT_COLUMNS, Binding, Layout, Placement
     from .method import Method, MethodChoice, Objection, Reason

@@ -7,6 +7,17 @@ class InputError(ValueError):
     """Bad input. The message names the value, the limit and the remedy; the exit code is 2."""
 
 
+class Unreadable(Exception):
+    """A file is damaged, foreign, or of a newer format; the exit code is 2.
+
+    Damage may show only after loading, so it is no InputError, which an analysis may pass over.
+    """
+
+    def __init__(self, path: object, reason: str) -> None:
+        super().__init__(f"cannot read {path}: {reason}.")
+        self.reason = reason
+
+
 class RunError(RuntimeError):
     """A run or a gate failed; the exit code is 1."""
 

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core import Arm, Binding, Case, InputError, Layout, Method, Program, Run, Status
+from ..core import Arm, Binding, Case, InputError, Layout, Method, Program, Run, Status, Unreadable
 from ..profilers import counts
 from ..profilers import toolset as toolsets
 from ..profilers.interface import NoProfile, Profiler
 from . import format
-from .read import Unreadable
 
 _DEPTH = 3  # of folders: a mistyped PATH may be a whole file system
 
@@ -46,7 +45,7 @@ def read(name: str, tool: Profiler, output: Path) -> Run:
     try:
         profile = tool.read(output)
     except NoProfile as problem:
-        raise Unreadable(str(problem)) from None
+        raise Unreadable(output, str(problem)) from None
     reason = "mpiperf did not launch it, so its counts are not checked"
     if tool.counts_mpi and not counts.communicates(profile):
         reason = counts.SAW_NOTHING

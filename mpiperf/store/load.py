@@ -10,9 +10,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..core import InputError, Layout, Row, Run
+from ..core import InputError, Layout, Row, Run, Unreadable
 from . import imported
-from .read import Unreadable, read_run
+from .read import read_run
 from .results import Results, Unrun
 from .spreadsheet import is_table
 from .study_file import STUDY_FILE, as_last_read, read_study_file
@@ -48,8 +48,8 @@ def _sources(given: Path) -> list[tuple[Path, Callable[[], Run]]]:
 def _attempt(read: Callable[[], Run]) -> Run | str:
     try:
         return read()
-    except Unreadable as reason:
-        return str(reason)
+    except Unreadable as error:
+        return error.reason
 
 
 def _read_all(readers: Sequence[Callable[[], Run]]) -> list[Run | str]:
@@ -87,8 +87,8 @@ def load(path: _PathLike | Iterable[_PathLike], *more: _PathLike) -> Results:
     for folder in folders | dict.fromkeys(filter(Path.is_dir, paths)):
         try:
             study_file = read_study_file(folder)
-        except Unreadable as reason:
-            skipped.append((str(folder / STUDY_FILE), str(reason)))
+        except Unreadable as error:
+            skipped.append((str(folder / STUDY_FILE), error.reason))
             continue
         for reread in runs.keys() & study_file["readings"].keys():
             runs[reread] = as_last_read(runs[reread], study_file)

@@ -10,7 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ..core import CallOrder, Columns, Method, Run, RunTimes
+from ..core import CallOrder, Columns, Method, Run, RunTimes, Unreadable
 from ..core.loops import main_loop
 from ..core.run import LEAST_OFF_CORE_S, SPAN_TABLE
 from ..stats.growth import step_growth
@@ -21,25 +21,22 @@ from .kernel_times import over_kernels
 from .meta import from_meta
 
 
-class Unreadable(Exception):
-    """A file is truncated, foreign, or of a newer format."""
-
-
 @contextmanager
 def open_run(path: Path) -> Iterator[h5py.File]:
     try:
         # Files never change once written, so a lock is needless; some file systems refuse it.
         with h5py.File(path, "r", locking=False) as file:
             if file.attrs.get("format") != format.NAME:
-                raise Unreadable("it is an HDF5 file, but not an mpiperf run")
+                raise Unreadable(path, "it is an HDF5 file, but not an mpiperf run")
             if (version := file.attrs["format_version"]) > format.VERSION:
                 raise Unreadable(
+                    path,
                     f"it has format version {version}, and this mpiperf reads up to "
-                    f"{format.VERSION}: upgrade mpiperf"
+                    f"{format.VERSION}: upgrade mpiperf",
                 )
             yield file
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise Unreadable(why_unreadable(path, error)) from None
+        raise Unreadable(path, why_unreadable(path, error)) from None
 
 
 def is_run_file(path: Path) -> bool:

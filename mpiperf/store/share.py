@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core import JOB_VARIABLES, Row
 from .meta import readings_of
+from .new_file import new_file
 from .read import open_run
 from .results import Results
 
@@ -80,16 +81,14 @@ def write_copy(results: Results, destination: Path) -> None:
         folder = destination / study / f"case-{run.case.number:03}" / f"block-{run.block:03}"
         folder.mkdir(parents=True, exist_ok=True)
         # A new file, since HDF5 keeps the bytes of whatever is replaced in an old one.
-        with (
-            open_run(Path(run.path)) as old,
-            h5py.File(folder / Path(run.path).name, "x", locking=False) as new,
-        ):
+        with new_file(folder / Path(run.path).name) as new, open_run(Path(run.path)) as old:
             _copy(old, new, scrub, readings_of(run))
 
 
 def _copy(old: h5py.Group, new: h5py.Group, scrub: _Scrubber, readings: Row) -> None:
     new.attrs.update(old.attrs)
-    for name, item in old.items():
+    for name in old:
+        item = old[name]  # items() would give None for a damaged one
         if isinstance(item, h5py.Group):
             _copy(item, new.create_group(name), scrub, readings)
         elif item.name == "/meta":

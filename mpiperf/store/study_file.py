@@ -3,10 +3,9 @@
 import json
 from pathlib import Path
 
-from ..core import Case, Row, Run
+from ..core import Case, Row, Run, Unreadable
 from . import migrate
 from .meta import with_readings
-from .read import Unreadable
 
 STUDY_FILE = "study.json"
 
@@ -19,7 +18,7 @@ def read_study_file(folder: Path) -> Row:
         return {**stored, "cases": list(stored["cases"]), "readings": dict(stored["readings"])}
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise Unreadable(
-            f"it is damaged ({error}), so its runs are shown as they were first judged"
+            file, f"it is damaged ({error}), so its runs are shown as they were first judged"
         ) from None
 
 

@@ -1,14 +1,12 @@
 """Write one run's file, a few ranks at a time."""
 
-import io
 import json
 import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import h5py
 import numpy as np
@@ -20,6 +18,7 @@ from ..core.run import SPAN_TABLE
 from ..system.atomic import drafting
 from . import format, kernel_steps
 from .meta import to_meta
+from .new_file import new_file
 
 _NS = 1e-9
 _CHUNK_VALUES = 1 << 16
@@ -45,25 +44,6 @@ class RankSource(Protocol):
     def tables(self) -> Mapping[str, Columns]: ...
 
 
-class _LateFailingFile(io.FileIO):
-    """A failed write is raised on leaving. HDF5 also writes in destructors, which lose errors."""
-
-    _error: OSError | None = None
-
-    def write(self, data: Any) -> int:
-        try:
-            return super().write(data)
-        except OSError as error:
-            self._error = self._error or error
-            self.seek(len(data), os.SEEK_CUR)
-            return len(data)
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-        if self._error:
-            raise self._error
-
-
 def write_run(
     path: Path,
     run: Run,
@@ -73,19 +53,12 @@ def write_run(
 ) -> None:
     """Write the file whole or not at all. A run that is not valid keeps only its placement."""
     measured = run.is_valid or even_if_invalid
-    # Through a Python file, a full disk is an OSError, and HDF5 takes no lock.
-    with drafting(path) as draft, _LateFailingFile(draft, "w+") as raw:
-        stream = io.BufferedRandom(raw)
-        with h5py.File(stream, "w") as file:
-            file.attrs.update(format=format.NAME, format_version=format.VERSION)
-            file.create_dataset("meta", data=json.dumps(to_meta(run)), dtype=format.TEXT)
-            file["ranks"] = np.array(
-                [_row(run, record, measured) for record in records], format.RANK
-            )
-            if measured:
-                _write_samples(file, run, records, profiles)
-        stream.flush()
-        os.fsync(stream.fileno())
+    with drafting(path) as draft, new_file(draft) as file:
+        file.attrs.update(format=format.NAME, format_version=format.VERSION)
+        file.create_dataset("meta", data=json.dumps(to_meta(run)), dtype=format.TEXT)
+        file["ranks"] = np.array([_row(run, record, measured) for record in records], format.RANK)
+        if measured:
+            _write_samples(file, run, records, profiles)
 
 
 def _row(run: Run, record: RankSource, measured: bool) -> RankRow:

@@ -91,8 +91,24 @@ def test_a_report_names_the_files_that_it_skipped(cli):
     assert "Skipped cut.h5: it is truncated or damaged" in cli("report", RUN, "cut.h5").stdout
 
 
+def test_damage_that_shows_only_after_loading_names_its_file(cli):
+    with h5py.File(shutil.copy(RUN, cli.folder), "r+") as file:
+        header = h5py.h5o.get_info(file["tables/operations"].id).addr
+    with (cli.folder / "run.h5").open("r+b") as file:
+        file.seek(header)
+        file.write(bytes(16))
+    assert not mpiperf.load(cli.folder / "run.h5").skipped
+
+    said = cli("export", "run.h5", "--format", "share", "-o", "copy", status=2).stderr
+    assert said.startswith("mpiperf: cannot read run.h5: it is truncated or damaged")
+    assert not (cli.folder / "copy").exists()
+
+
 @pytest.mark.thorough
-def test_a_full_disk_leaves_no_page_to_block_the_next_attempt(cli):
+@pytest.mark.parametrize(
+    "words", [("report", "-o", "page.html"), ("export", "--format", "share", "-o", "copy")]
+)
+def test_a_full_disk_leaves_nothing_to_block_the_next_attempt(cli, words):
     script = """
         mount -t tmpfs -o size=1m none disk && cd disk || exit
         cat /dev/zero > filler 2> /dev/null
@@ -100,9 +116,9 @@ def test_a_full_disk_leaves_no_page_to_block_the_next_attempt(cli):
     """
     (cli.folder / "disk").mkdir()
     need(not cli.run(["unshare", "-rm", "true"], status=None).returncode, "no user namespaces")
-    done = cli.run(["unshare", "-rm", "sh", "-c", script, "sh", *MPIPERF, "report", RUN])
+    done = cli.run(["unshare", "-rm", "sh", "-c", script, "sh", *MPIPERF, *words, RUN])
 
-    assert done.stdout == "status 1\nWrote report.html\n"
+    assert done.stdout == f"status 1\nWrote {words[-1]}\n"
     assert "is full" in done.stderr and "Traceback" not in done.stderr
 
 
