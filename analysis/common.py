@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import mpiperf
 
 HERE = Path(__file__).parent
+IS_RECORDED = not sys.argv[1:]
 _UNPACKED = tempfile.TemporaryDirectory()
 
 plt.style.use("tableau-colorblind10")
@@ -29,7 +30,7 @@ plt.rcParams.update(
 
 
 def load(name):
-    if sys.argv[1:]:
+    if not IS_RECORDED:
         return mpiperf.load(sys.argv[1])
     folder = Path(_UNPACKED.name, name)
     shutil.unpack_archive(HERE / "recorded" / f"{name}.tar.xz", folder)
