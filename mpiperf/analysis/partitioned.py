@@ -109,9 +109,10 @@ class Partition:
         return float(self._work["touched_bytes"].median())
 
     @property
-    def reached_s(self) -> float:
-        """How far into the job the launches came, in its own time after MPI_Init."""
-        return float(self._work.groupby("run")["reached_s"].median().max())
+    def covered_s(self) -> tuple[float, float]:
+        """The part of the job that the launches measured, in its own time after MPI_Init."""
+        reached_s = self._work.groupby("run")["reached_s"].median().max()
+        return float(self._work["from_s"].min()), float(reached_s)
 
     @cached_property
     def _sums(self) -> pd.DataFrame:
@@ -190,7 +191,7 @@ class Partition:
 
     @cached_property
     def _probes(self) -> pd.DataFrame:
-        """By run, and then by loop, way and level: the time over a full node's."""
+        """By run, and then by way, loop and level: the time over a full node's."""
         if (rows := stored_table(self.of.runs, "sharing")).empty:
             return rows
         by_rank = rows.assign(log=np.log(rows["time_s"])).pivot_table(
@@ -203,7 +204,7 @@ class Partition:
             is_alone: own.sub(own.xs(self.counts[0], axis=1, level=1), level="probe")
             for is_alone, own in ((False, logs), (True, logs + gains))
         }
-        return pd.concat(ways, axis=1).swaplevel(0, 1, axis=1).sort_index(axis=1).apply(np.exp)
+        return pd.concat(ways, axis=1).sort_index(axis=1).apply(np.exp)
 
     @cached_property
     def memory_share(self) -> Interval | None:
@@ -217,7 +218,7 @@ class Partition:
             return None
         sweep, arithmetic, lone_sweep = (
             self._probes[way][timed].mean(axis=1)
-            for way in (("memory", False), ("compute", False), ("memory", True))
+            for way in ((False, "memory"), (False, "compute"), (True, "memory"))
         )
         swept = mean_interval(arithmetic - sweep)
         own = mean_interval(
@@ -237,8 +238,8 @@ class Partition:
         It is 1 unless every probe found a gain.
         """
         alone, by_turns = (
-            memory_share * self._probes["memory", is_alone, count]
-            + (1 - memory_share) * self._probes["compute", is_alone, count]
+            memory_share * self._probes[is_alone, "memory", count]
+            + (1 - memory_share) * self._probes[is_alone, "compute", count]
             for is_alone in (True, False)
         )
         return geometric_interval(alone / by_turns) if (alone < by_turns).all() else _ONE

@@ -59,7 +59,8 @@ def planted(
                 tables["token_levels"][name][0] = value
             tables |= {"sharing": sharing | {"is_alone": np.array(is_alone, bool)}} if alone else {}
             with_tables(path, tables)
-        totals = {"run_s": 1.0, "reached_s": 3.0, "touched_bytes": 10**7, "calls": 100}
+        totals = {"run_s": 1.0, "from_s": 0.5, "reached_s": 3.0, "touched_bytes": 10**7}
+        totals |= {"calls": 100}
         totals |= {"side_calls": 0, "slots": 20, "timeouts": 0, "bytes": 0, "side_bytes": 0}
         with_tables(
             path, {"token_ranks": {"rank": ranks} | {k: [v] * 8 for k, v in totals.items()}}
@@ -152,7 +153,7 @@ def test_the_work_that_was_not_matched_widens_the_interval(tmp_path):
 
     found = rows.loc[1, ["measured", "measured_low", "measured_high"]]
     assert list(found) == pytest.approx([0.75, 0.6, 0.85], abs=0.005)
-    assert "within the job's first 3.00 s" in " ".join(section.findings)
+    assert "from 500 ms to 3.00 s into the job" in " ".join(section.findings)
 
 
 def test_the_job_gains_nothing_if_the_rank_that_all_wait_for_does_not(tmp_path):

@@ -69,6 +69,19 @@ def test_rare_long_work_weighs_as_much_as_it_does_in_the_job(tmp_path, kind):
 
 @thorough
 @pytest.mark.alone
+def test_a_set_up_that_is_a_loop_too_is_left_out(tmp_path):
+    cli = Cli(tmp_path, "openmpi")
+    cli.env["OMPI_MCA_mpi_yield_when_idle"] = "0"
+    cli("run", "-n", 2, crowded(cli), "ring", 1)
+    cli("partition", "-n", 2, "--budget", 45, "-o", "out", "--", "./crowded", "set-up")
+
+    assert cli.show("out")["partition"][1]["measured"] == pytest.approx(2 / 3, abs=0.05)
+    (found,) = partitions(mpiperf.load(cli.folder / "out"))
+    assert 3 <= found.covered_s[0] < found.covered_s[1]
+
+
+@thorough
+@pytest.mark.alone
 def test_the_link_is_measured_from_the_jobs_own_cores(tmp_path):
     """These two nodes have cores in common. On the same one, a message would wait for a tick."""
     namespaces.require("links.sh", ["tc"])

@@ -32,6 +32,7 @@ def matched_work(summary: Summary) -> MatchedWork:
     counts, times_s = _by_level_and_kind(summary)
     all_counts, means_s = counts.sum(axis=0), times_s / counts.clip(1)
     usual_s = np.where(counts[0], means_s[0], times_s.sum(axis=0) / all_counts)
+    counts, means_s = counts[:_MAX_LEVELS], means_s[:_MAX_LEVELS]
     if not (measured_s := times_s[0].sum()):
         nothing = np.zeros(_MAX_LEVELS)
         return MatchedWork(nothing, nothing, nothing, 0.0)

@@ -54,7 +54,7 @@ class Tokens(MpiProfiler):
         traffic = "sent_bytes received_bytes hops most_hops"
         tables = {
             "token_levels": as_columns(f"rank ranks_per_node time_s full_s {traffic}", by_level),
-            "token_ranks": as_columns(f"rank run_s reached_s {_TOTALS}", totals),
+            "token_ranks": as_columns(f"rank run_s from_s reached_s {_TOTALS}", totals),
             **_functions(output, limited[0].tokens["levels"], skews),
         }
         return Profile(len({summary.rank for summary in found}), tables=tables)
@@ -92,7 +92,8 @@ def _by_level(summary: Summary, work: MatchedWork, messages: np.ndarray) -> Iter
 def _totals(summary: Summary, work: MatchedWork, after_init_s: float) -> tuple:
     run_s = _run_s(summary)
     reached_s = after_init_s + (work.passed_s and work.passed_s * run_s / work.full_s[0])
-    return summary.rank, run_s, reached_s, *(summary.tokens[name] for name in _TOTALS.split())
+    totals = (summary.tokens[name] for name in _TOTALS.split())
+    return summary.rank, run_s, after_init_s, reached_s, *totals
 
 
 def _functions(output: Path, levels: Sequence[int], skews: np.ndarray) -> Tables:

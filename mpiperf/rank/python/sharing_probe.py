@@ -58,20 +58,25 @@ def _alone(comm: Any, works: bool, operation: Operation, pass_s: float) -> list[
     return times_s[_WARM_PASSES:-1]  # the others woke during the last
 
 
+def _place_in_group(comm: Any, level: int) -> tuple[int, int]:
+    """This rank's turn among the neighbours that would share a token, and how many they are."""
+    groups = [rank * level // comm.size for rank in range(comm.size)]
+    own = groups[comm.rank]
+    return comm.rank - groups.index(own), groups.count(own)
+
+
 def _rounds(
     comm: Any, levels: Sequence[int], operation: Operation, seconds: float
 ) -> Iterator[tuple[int, bool, float]]:
     """Short rounds even out a drift. Cores differ too, so each round leaves other ones awake."""
     operation()
     until = time.perf_counter() + seconds
+    places = {level: _place_in_group(comm, level) for level in levels}
     for number in itertools.count(comm.bcast(random.randrange(comm.size))):
-        for level in levels:
-            groups = [rank * level // comm.size for rank in range(comm.size)]
-            own = groups[comm.rank]
-            turn = comm.rank - groups.index(own)
+        for level, (turn, turns) in places.items():
             pass_s = float(np.median([*_by_turns(comm, turn, operation)]))
             yield level, False, pass_s
-            if times_s := _alone(comm, turn == number % groups.count(own), operation, pass_s):
+            if times_s := _alone(comm, turn == number % turns, operation, pass_s):
                 yield level, True, float(np.median(times_s))
         if comm.bcast(time.perf_counter() > until):
             return

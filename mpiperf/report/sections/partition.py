@@ -150,9 +150,10 @@ def _sufferers(found: Partition) -> Iterator[str]:
 
 def _what_is_modelled(found: Partition) -> Iterator[str]:
     levels, size = _timed(found), words.size(found.touched_bytes)
+    from_s, until_s = map(words.seconds, found.covered_s)
     text = (
-        f"The computing was measured within the job's first {words.seconds(found.reached_s)}, by "
-        "letting only so many ranks compute at once."
+        f"The computing was measured from {from_s} to {until_s} into the job, by letting only so "
+        "many ranks compute at once."
     )
     if bounds := [str(level.ranks_per_node) for level in levels if level.is_bound]:
         text += (

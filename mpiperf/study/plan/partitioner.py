@@ -13,10 +13,10 @@ from .history import History, StudySoFar
 from .probes import PROBED_BLOCKS, sharing_probe_s
 
 # Shares of the budget.
-_FIRST_STOP, _FIRST_LATEST, _FIRST_LIMIT = 1 / 15, 1 / 6, 1 / 3
+_FIRST_STOP, _FIRST_LATEST, _FIRST_LIMIT = 1 / 8, 1 / 5, 1 / 3
 _LAUNCHES, _LEAST_LAUNCHES, _MOST_LAUNCHES = 5, 2, 20
 _LEAST_TOKENS_S = 1.0
-_TOKENS_S_PER_RANK, _MOST_SHARERS = 0.3, 16  # for some four rounds of all the levels
+_TOKENS_S_PER_RANK, _ENOUGH_TOKENS_S = 0.3, 4.8  # for some four rounds of all the levels
 _WARM_UP = 0.05  # of the first launch's time after its start-up, and of its calls
 _STOP_S = 0.2  # from the tokens' end, since a rank that is being stopped passes on no token
 _ENDING_S = 0.5  # for the ranks to be stopped, and their run to be stored
@@ -82,8 +82,8 @@ def _next_with_tokens(
             f"the budget of {spec.budget:g} s is too short for launches that take {from_s:.2g} s "
             f"to start. Give at least {enough_s:,.0f} s."
         )
-    sharers = min(plain.case.layout.ranks_per_node, _MOST_SHARERS)
-    least_s = max(_LEAST_TOKENS_S, from_s, _TOKENS_S_PER_RANK * sharers)
+    rounds_s = min(_TOKENS_S_PER_RANK * plain.case.layout.ranks_per_node, _ENOUGH_TOKENS_S)
+    least_s = max(_LEAST_TOKENS_S, from_s, rounds_s)
     wanted = max(1, (spec.blocks or _LAUNCHES) - len(done))
     fitting = sum(tokens_s(count) >= least_s for count in range(1, wanted + 1))
     if not (launches := max(fitting, _LEAST_LAUNCHES - len(done))):
@@ -99,7 +99,10 @@ def _next_with_tokens(
 
 def _warm_s(plain: Run) -> float:
     """When the set-up is over. Under tokens, its long pieces of work would use up a launch."""
-    startup_s, wall_s = plain.tables["mpi_ranks"]["startup_s"].max(), plain.times.wall_s
+    ranks, wall_s = plain.tables["mpi_ranks"], plain.times.wall_s
+    startup_s = ranks["startup_s"].max()
+    if plain.stopped:  # it would go on for long, so loops that have already ended count for little
+        startup_s = max(startup_s, np.median(ranks["last_loop_s"]))
     warm_s = startup_s + _WARM_UP * (wall_s - startup_s)
     if progress := plain.tables.get("progress_calls"):
         calls, times_s = (progress[key][progress["rank"] == 0] for key in ("calls", "time_s"))

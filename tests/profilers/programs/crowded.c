@@ -1,7 +1,8 @@
 /* crowded KIND [STEPS [KB]]: ranks that communicate in some way, and slow each other by a known rule.
 
    In a step, `contended` takes 2 ms for each rank of the node that is computing, and `steady` 2 ms.
-   In the kinds `long-step` and `long-phase`, `contended` does the work of 50 steps at once. */
+   In the kinds `long-step` and `long-phase`, `contended` does the work of 50 steps at once.
+   The kind `set-up` begins with another loop, which has 3 s of `steady` alone. */
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -94,6 +95,8 @@ int main(int argc, char **argv)
     MPI_Send_init(sent, bytes, MPI_BYTE, next, 0, MPI_COMM_WORLD, &requests[1]);
     MPI_Barrier(MPI_COMM_WORLD);
 
+    for (int pass = 0; !strcmp(kind, "set-up") && pass < 1500; pass++)
+        steady(), MPI_Allreduce(&one, &value, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     if (!strcmp(kind, "master")) serve(steps), steps = 0;
     for (long step = 1; step <= steps; step++) {
         int is_long = step % 50 == 0;

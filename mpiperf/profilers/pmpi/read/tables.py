@@ -9,7 +9,7 @@ from ....core import Columns, Entry, Profile
 from ..roles import CallRole, role
 from .output import CallSite, Summary
 from .thin_wrappers import site_names
-from .window import STAGES, Window, stage, windows
+from .window import STAGES, Window, last_loop_start, stage, windows
 
 UNKNOWN_SIZE = 64  # as a size class
 
@@ -167,6 +167,7 @@ def _by_rank(found: Sequence[Summary], spans: Sequence[Window]) -> Columns:
         "running_s": (end - begin) * tick_s,
         "off_core_s": np.array([summary.counts.off_core_ns * 1e-9 for summary in found]),
         "startup_s": np.array([span.startup_s for span in spans]),
+        "last_loop_s": (np.array([*map(last_loop_start, found)]) - loaded) * tick_s,
         "run_s": np.array([span.run_s for span in spans]),
         "useful_s": np.array([span.useful_s for span in spans]),
     }

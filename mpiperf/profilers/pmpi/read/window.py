@@ -23,6 +23,7 @@ _IN_STEPS, _FINALIZING = 2, 4
 
 _REPEATS = 5
 _LONG_SET_UP_S = 1.0
+_LATELY = 0.2  # of a run: a loop with no pass in this last part has ended
 _SIDE_THREADS = 0.05  # of a run: with more MPI time there, the main thread says too little
 
 
@@ -81,6 +82,16 @@ def _loop_start(summary: Summary) -> int:
     one_pass = (end - start) / main["calls"].min()
     is_long = start - begin > max(_LONG_SET_UP_S / summary.tick_s, 3 * one_pass)
     return start if is_long and end - start > 0.1 * (end - begin) else 0
+
+
+def last_loop_start(summary: Summary) -> int:
+    """The tick at which the loop began that still ran at the end, whatever loops came before it."""
+    gaps, (begin, end) = summary.counts.gaps, summary.counts.running
+    going = gaps[(gaps["calls"] >= _REPEATS) & (gaps["last"] > end - _LATELY * (end - begin))]
+    # Earlier loops may have some of its calls, and some of its own may join it late.
+    going = np.sort(going, order="first")
+    is_past_half = 2 * going["ticks"].cumsum() >= going["ticks"].sum()
+    return int(going["first"][is_past_half][0]) if len(going) else begin
 
 
 def _window(summary: Summary, begin: int) -> Window:
