@@ -1,4 +1,4 @@
-"""A sample may follow garbage. The program goes on, and the time stays with the function that ran."""
+"""A sample may follow garbage. The program goes on, and its time stays with the right function."""
 
 import sysconfig
 
