@@ -18,6 +18,7 @@ from ..stats.intervals import UNKNOWN, Interval, geometric_interval, mean_interv
 from ..store.frames import stored_table
 from ..store.results import Results
 from . import machine
+from .sampled import Sampled, is_sampled
 
 # Unless it is measured or given, a node's link is taken to be one of 100 Gbit/s.
 _USUAL_BYTES_PER_S, _USUAL_LATENCY_S = 12.5e9, 2e-6
@@ -27,6 +28,7 @@ _SIDE_SHARE, _LEAST_SIDE_BYTES = 0.1, 10**6  # of the main threads' calls or byt
 _BUSIEST = 0.9  # of the largest time for computing: ranks above this set the job's pace
 _TIMEOUTS = 0.25  # of the slots
 _LEAST_FUNCTION = 0.03  # of the computing
+_WIDEST_FUNCTION = 10  # the ratio of the ends of its interval
 _LEAST_SEEN = 1 / 3  # of the memory probe's gain on an idle node, that it must make under tokens
 NOTABLE_GAIN = 0.95
 _ONE = Interval(1.0, 1.0, 1.0)
@@ -110,8 +112,8 @@ class Partition:
 
     @property
     def covered_s(self) -> tuple[float, float]:
-        """The part of the job that the launches measured, in its own time after MPI_Init."""
-        reached_s = self._work.groupby("run")["reached_s"].median().max()
+        """The part of the job that most launches measured, in its own time after MPI_Init."""
+        reached_s = self._work.groupby("run")["reached_s"].median().median()
         return float(self._work["from_s"].min()), float(reached_s)
 
     @cached_property
@@ -129,10 +131,40 @@ class Partition:
         is_enough = (self._matched >= _LEAST_MATCHED) & (self._sums["full_s"] >= _LEAST_WORK_S)
         return (self._sums["time_s"] / self._sums["full_s"]).where(is_enough)
 
+    @cached_property
+    def _shares(self) -> pd.DataFrame:
+        """By run, and then by `share` or `full_share`, level and function. May be empty."""
+        if (rows := stored_table(self.runs, "token_functions")).empty:
+            return rows
+        return rows.pivot_table(["share", "full_share"], "run", ["ranks_per_node", "name"])
+
+    @cached_property
+    def _usual_s(self) -> pd.Series:
+        """By function, in the first launch. Never waiting for tokens, it saw more of the job."""
+        plain = [run for run in self.of.runs if run.method == Method.LAUNCHES and is_sampled(run)]
+        if not plain:
+            return pd.Series()
+        init_s = plain[0].tables["mpi_ranks"]["init_s"].max()
+        return Sampled(plain[0]).computing_after(init_s + self.covered_s[0])
+
+    def _missed(self, count: int) -> float:
+        """The share of the job's computing that is missing from a level's matched work."""
+        if ("full_share", count) not in self._shares or not self._usual_s.sum():
+            return 0.0
+        seen = self._shares["full_share", count].reindex(self._ratios[count].dropna().index)
+        seen = seen.sum().reindex(self._usual_s.index, fill_value=0.0)
+        lacking = self._usual_s / self._usual_s.sum() - seen / (seen.sum() or 1)
+        return float(lacking[lacking >= _LEAST_FUNCTION].sum())  # less is the samples' noise
+
+    def untimed(self, count: int) -> float:
+        """The share of the job's computing about which a level's figure says nothing."""
+        matched = self._matched[count][self._ratios[count].notna()].mean()
+        return max(1 - matched, self._missed(count))
+
     def _for_all_work(self, count: int, ratios: pd.Series) -> Interval:
-        """The work that was not matched may gain nothing, or take half as long as the rest."""
+        """The work that was not timed may gain nothing, or take half as long as the rest."""
         estimate, low, high = geometric_interval(ratios.dropna())
-        rest = 1 - self._matched[count][ratios.dropna().index].mean()
+        rest = self.untimed(count)
         return Interval(estimate, low * (1 - rest / 2), high + rest * max(0, 1 - high))
 
     def _measured(self, count: int) -> Interval:
@@ -303,18 +335,15 @@ class Partition:
     @cached_property
     def functions(self) -> list[Sufferer]:
         """Those whose time falls by the most come first."""
-        if (rows := stored_table(self.runs, "token_functions")).empty:
+        if ("share", self.counts[0]) not in self._shares:
             return []
-        shares = rows.pivot_table("share", "run", ["name", "ranks_per_node"])
-        skews = rows.groupby("ranks_per_node")["skew"].mean().reindex(self.counts)
-        skews += skews[self.counts[0]]
+        gains = self._shares["share"] / self._shares["full_share"]
+        usual = self._shares["share", self.counts[0]].fillna(0).mean()
         found = []
-        for name in dict.fromkeys(rows["name"]):
-            own = shares[name].reindex(columns=self.counts)
-            if (share := own[self.counts[0]].fillna(0).mean()) >= _LEAST_FUNCTION:
-                ratios = (own * self._ratios).div(own[self.counts[0]], axis=0)
-                times = {n: _of_function(ratios[n], skews[n]) for n in self.counts[1:]}
-                found.append(Sufferer(name, share, times))
+        for name, share in usual[usual >= _LEAST_FUNCTION].items():
+            own = gains.xs(name, axis=1, level="name").reindex(columns=self.counts) * self._ratios
+            times = {count: _of_function(own[count]) for count in self.counts[1:]}
+            found.append(Sufferer(name, share, times))
         return sorted(found, key=_saving, reverse=True)
 
 
@@ -324,10 +353,10 @@ def _of_busiest(busy: pd.Series) -> pd.Series:
     return busy[usual >= _BUSIEST * usual.groupby("run").transform("max")].groupby("run").mean()
 
 
-def _of_function(ratios: pd.Series, skew: float) -> Interval:
-    """Samples are not matched as the work is, so a skewed choice of work makes them less sure."""
-    estimate, low, high = geometric_interval(ratios[(ratios > 0) & np.isfinite(ratios)])
-    return Interval(estimate, low / (1 + skew), high * (1 + skew))
+def _of_function(ratios: pd.Series) -> Interval:
+    """Unknown if too few launches sampled it to bound it."""
+    found = geometric_interval(ratios[(ratios > 0) & np.isfinite(ratios)])
+    return found if found.high < _WIDEST_FUNCTION * found.low else UNKNOWN
 
 
 def _saving(function: Sufferer) -> float:

@@ -166,6 +166,12 @@ class Sampled:
         lost_s = lost_share(np.diff(edges_s)) * (edges_s[-1] - edges_s[0])
         return Slowdown(last.sum() / first.sum(), lost_s, part, min(1.0, added[part] / added.sum()))
 
+    def computing_after(self, begin_s: float) -> pd.Series:
+        """The mean rank's time in each part that computes and has a name."""
+        names = self.parts.loc[self.parts["activity"] == Activity.COMPUTING, "name"]
+        times_s = self._within(begin_s, self.history.index[-1])
+        return times_s[times_s.index.isin(names) & (times_s.index != OTHERS)]
+
     def _within(self, begin_s: float, end_s: float) -> pd.Series:
         width_s = self.history.index[0]
         before = (

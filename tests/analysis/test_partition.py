@@ -154,6 +154,7 @@ def test_the_work_that_was_not_matched_widens_the_interval(tmp_path):
     found = rows.loc[1, ["measured", "measured_low", "measured_high"]]
     assert list(found) == pytest.approx([0.75, 0.6, 0.85], abs=0.005)
     assert "from 500 ms to 3.00 s into the job" in " ".join(section.findings)
+    assert section.warnings[0].startswith("Up to 40% of the job's computing")
 
 
 def test_the_job_gains_nothing_if_the_rank_that_all_wait_for_does_not(tmp_path):

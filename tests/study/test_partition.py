@@ -31,12 +31,24 @@ def partition(cli, ranks, *words, status=0, keys="", table=""):
     return said, {row["ranks_per_node"]: row for row in cli.show("out")["partition"]}
 
 
+def on_two_cores(folder):
+    """Its libraries are built, so that compiling takes none of a budget."""
+    cli = Cli(folder, "openmpi")
+    cli.env["OMPI_MCA_mpi_yield_when_idle"] = "0"
+    cli("run", "-n", 2, crowded(cli), "ring", 1)
+    return cli
+
+
+def timed_alone(folder, kind, budget_s):
+    cli = on_two_cores(folder)
+    cli("partition", "-n", 2, "--budget", budget_s, "-o", "out", "--", "./crowded", kind)
+    return cli
+
+
 @thorough
 @pytest.mark.alone
 def test_a_planted_slowdown_is_found_and_put_down_to_its_function(tmp_path):
-    cli = Cli(tmp_path, "openmpi")
-    cli.env["OMPI_MCA_mpi_yield_when_idle"] = "0"
-    cli("run", "-n", 2, crowded(cli), "ring", 1)  # so that compiling takes none of the budget
+    cli = on_two_cores(tmp_path)
     said = cli("partition", "-n", 2, "--budget", 22, "-o", "out", "--", "./crowded", "ring").stdout
 
     shown = cli.show("out")
@@ -59,10 +71,7 @@ def test_a_planted_slowdown_is_found_and_put_down_to_its_function(tmp_path):
 @pytest.mark.alone
 @pytest.mark.parametrize("kind", ["long-step", "long-phase"])
 def test_rare_long_work_weighs_as_much_as_it_does_in_the_job(tmp_path, kind):
-    cli = Cli(tmp_path, "openmpi")
-    cli.env["OMPI_MCA_mpi_yield_when_idle"] = "0"
-    cli("run", "-n", 2, crowded(cli), kind, 1)
-    cli("partition", "-n", 2, "--budget", 30, "-o", "out", "--", "./crowded", kind)
+    cli = timed_alone(tmp_path, kind, 30)
 
     assert cli.show("out")["partition"][1]["measured"] == pytest.approx(2 / 3, abs=0.05)
 
@@ -70,14 +79,29 @@ def test_rare_long_work_weighs_as_much_as_it_does_in_the_job(tmp_path, kind):
 @thorough
 @pytest.mark.alone
 def test_a_set_up_that_is_a_loop_too_is_left_out(tmp_path):
-    cli = Cli(tmp_path, "openmpi")
-    cli.env["OMPI_MCA_mpi_yield_when_idle"] = "0"
-    cli("run", "-n", 2, crowded(cli), "ring", 1)
-    cli("partition", "-n", 2, "--budget", 45, "-o", "out", "--", "./crowded", "set-up")
+    cli = timed_alone(tmp_path, "set-up", 45)
 
     assert cli.show("out")["partition"][1]["measured"] == pytest.approx(2 / 3, abs=0.05)
     (found,) = partitions(mpiperf.load(cli.folder / "out"))
     assert 3 <= found.covered_s[0] < found.covered_s[1]
+
+
+@thorough
+@pytest.mark.alone
+def test_each_function_keeps_its_own_figure_in_a_job_with_phases(tmp_path):
+    shown = timed_alone(tmp_path, "two-phases", 30).show("out")
+
+    times = {row["name"]: row["measured"] for row in shown["partition_functions"]}
+    assert [times["contended"], times["steady"]] == pytest.approx([0.5, 1.0], abs=0.1)
+
+
+@thorough
+@pytest.mark.alone
+def test_work_that_only_the_first_launch_reaches_is_allowed_for(tmp_path):
+    alone = timed_alone(tmp_path, "late-step", 30).show("out")["partition"][1]
+
+    # The first launch has 3.5 s of work, of which 1 s would halve.
+    assert alone["measured_low"] < 0.9 and alone["measured_high"] > 3 / 3.5
 
 
 @thorough

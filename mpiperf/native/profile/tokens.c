@@ -34,7 +34,8 @@ typedef struct { int64_t token, is_waiting, is_counted; } __attribute__((aligned
 typedef struct { int64_t stage, longest_ns, timeouts; Seat seats[]; } SharedNode;
 
 int has_tokens, level_count, ranks_at_level[MAX_LEVELS];
-EXPORT volatile int mpiperf_counted_level = -1; /* the sampler tallies by it too */
+EXPORT volatile int mpiperf_counted_level = -1;
+EXPORT volatile int64_t mpiperf_sampled_tally; /* the sampler makes it negative, to ask for this piece's */
 
 static volatile SharedNode *node;
 static int seat, seat_count;
@@ -219,6 +220,7 @@ static void count_work(Thread *thread, Site *site, int64_t work_ticks, int size_
     uint64_t context = mixed(own.context << 8 | size_class) % 1024;
     Tally *tally = find_tally(thread, site, LIMITED, (context * OCTAVES + octave) * (MAX_LEVELS + 1) + level);
     tally->calls++, tally->ticks += work_ticks;
+    if (mpiperf_sampled_tally < 0) mpiperf_sampled_tally = (int64_t)site->number << 32 | tally->key;
 }
 
 /* After a call: count the work that led up to it, and wait until the rank may do the next. */

@@ -83,7 +83,7 @@ static void charge_sample(Thread *thread, const Walk *walk, int64_t periods_ns, 
     read_clocks(thread, now);
     int64_t sampled_ns = larger(0, periods_ns + error_ns / SAMPLES_TO_CATCH_UP);
     charge_stay(thread, walk->node, sampled_ns, now, now);
-    if (thread->is_main) charge_level(walk->node, sampled_ns);
+    if (thread->is_main) charge_piece(walk->node, sampled_ns);
     else charge_worker(thread, sampled_ns, now);
     thread->unsampled_ns -= sampled_ns;
     if (thread->event && thread->unsampled_ns > thread->period_ns / 2)

@@ -71,6 +71,7 @@ static void put_summary(Json *json)
     PUT_FIELD(json, "samples", samples_taken), PUT_FIELD(json, "paced_samples", paced_samples);
     PUT_FIELD(json, "workers_ns", workers_ns), PUT_FIELD(json, "workers_span_ns", workers_span_ns);
     put_tree(json);
+    put_pieces(json);
     put_files(json);
     put(json, "\"objects\":[");
     size_t used = json->used;

@@ -33,11 +33,6 @@ extern volatile int64_t mpiperf_calls_made __attribute__((weak, visibility("defa
 extern volatile int64_t mpiperf_call_counters[CALL_COUNTERS] __attribute__((weak, visibility("default")));
 static int64_t calls_by_bin[BINS], counters_by_bin[CALL_COUNTERS][BINS];
 
-/* Under the profiler's tokens, each node's own time by how many ranks were computing at once. */
-#define LEVELS 4
-extern volatile int mpiperf_counted_level __attribute__((weak, visibility("default")));
-static float levels_ns[MAX_LINES][LEVELS];
-
 static void start_tree(void)
 {
     began_ns = now_ns();
@@ -179,12 +174,6 @@ static void charge(int node, int64_t ns, int64_t end_ns)
     for (int counter = 0; counter < CALL_COUNTERS; counter++) counters_by_bin[counter][bin] = mpiperf_call_counters[counter];
 }
 
-static void charge_level(int node, int64_t ns)
-{
-    int level = &mpiperf_counted_level ? mpiperf_counted_level : -1;
-    if (level >= 0) levels_ns[nodes[node].line][level] += ns;
-}
-
 static void put_line(Json *json, int node, int line)
 {
     for (int bin = 0; line && bin < BINS; bin++)
@@ -210,10 +199,5 @@ static void put_tree(Json *json)
     for (int node = 0; node < node_count; node++) put_line(json, node, nodes[node].line);
     put_closing(json, "],\"gpu_idle\":[");
     for (int node = 0; node < node_count; node++) put_line(json, node, nodes[node].idle_line);
-    put_closing(json, "],\"levels\":[");
-    for (int node = 0; node < node_count; node++)
-        for (int level = 0; nodes[node].line && level < LEVELS; level++)
-            if (levels_ns[nodes[node].line][level] > 0)
-                put_number(json, node), put_number(json, level), put_number(json, levels_ns[nodes[node].line][level]);
     put_closing(json, "],");
 }

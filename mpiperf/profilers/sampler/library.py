@@ -3,8 +3,8 @@
 from ...native.build import Library
 
 _PARTS = (
-    *("guard", "objects", "tree", "gpu_idle", "stack", "files", "calls", "signals"),
-    *("accounts", "pacing", "timers", "lifetime"),
+    *("guard", "objects", "tree", "gpu_idle", "pieces", "stack", "files", "calls"),
+    *("signals", "accounts", "pacing", "timers", "lifetime"),
 )
 SAMPLER = Library(
     "sampler",

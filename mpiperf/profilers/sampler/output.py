@@ -35,7 +35,7 @@ class Samples:
 
     times: rows of a node, a bin, and the nanoseconds there. calls: MPI calls so far, by bin.
     steady_calls: that count, or one in call_counters.h whose pace is steadier.
-    levels: as `times`, by the level of the MPI profiler's tokens in place of a bin.
+    pieces: as `times`, with the tokens' tally for a piece of work in place of a bin.
     gpu_idle: the part of `times` during which the GPU had no work.
     event_samples: those that Linux's event timed. paced_samples: those for which it was refused.
     workers_at_once: the mean number of other threads that shared their computing.
@@ -56,7 +56,7 @@ class Samples:
     parents: np.ndarray
     node_functions: np.ndarray
     times: np.ndarray
-    levels: np.ndarray
+    pieces: np.ndarray
     gpu_idle: np.ndarray
     calls: np.ndarray
     steady_calls: np.ndarray
@@ -104,7 +104,7 @@ def _samples(raw: dict, shared: dict[Place, Place]) -> Samples:
         parents=parents,
         node_functions=node_functions,
         times=np.array(raw["times"], "i8").reshape(-1, 3),
-        levels=np.array(raw.get("levels", []), "i8").reshape(-1, 3),
+        pieces=np.array(raw.get("pieces", []), "i8").reshape(-1, 3),
         gpu_idle=np.array(raw.get("gpu_idle", []), "i8").reshape(-1, 3),
         calls=counts[0].copy(),
         steady_calls=_steadiest(counts).copy(),

@@ -1,7 +1,7 @@
 """A run's tables of functions, all of bounded size. docs/reference/format.md lists the columns."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -133,15 +133,14 @@ def tables(found: Sequence[Samples], window: Window) -> Tables:
     }
 
 
-def computing_by_level(found: Sequence[Samples]) -> dict[tuple[str, int], float]:
-    """Under tokens: the seconds of each part that computes, by level and summed over ranks."""
-    stacks, times = _stacks_of(found), defaultdict[tuple[str, int], float](float)
+def computing_in_pieces(found: Sequence[Samples]) -> Iterator[tuple[int, int, str, float]]:
+    """Under tokens: the rank, the tally, the part and the seconds of each sample of computing."""
+    stacks = _stacks_of(found)
     for own in found:
         numbers = stacks.numbers(own)
-        for node, level, ns in own.levels.tolist():
+        for node, tally, ns in own.pieces.tolist():
             if (stack := stacks.all[numbers[node]]).activity not in (Activity.MPI, Activity.OWN):
-                times[stack.part, level] += ns * 1e-9
-    return times
+                yield own.rank, tally, stack.part, ns * 1e-9
 
 
 def _stacks_of(found: Sequence[Samples]) -> Stacks:

@@ -4,7 +4,7 @@ native/profile/tokens.c says how. docs/reference/format.md lists the tables' col
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,10 @@ from ..columns import as_columns
 from ..interface import Command, NoProfile
 from ..pmpi.read.output import Summary, summaries
 from ..sampler.output import processes
-from ..sampler.tables import computing_by_level
+from ..sampler.tables import computing_in_pieces
 from .mpi import MpiProfiler
 from .sampler import Sampler
-from .token_work import MatchedWork, matched_work
+from .token_work import MAX_LEVELS, MatchedWork, matched_work
 
 _MOST_FUNCTIONS = 40
 _TOTALS = "touched_bytes calls side_calls bytes side_bytes slots timeouts"
@@ -50,12 +50,11 @@ class Tokens(MpiProfiler):
         messages, ranks = _messages(limited), [(one, matched_work(one)) for one in limited]
         by_level = [row for rank in ranks for row in _by_level(*rank, messages)]
         totals = [_totals(*rank, self._after_init_s) for rank in ranks]
-        skews = np.mean([work.skew[: len(one.tokens["levels"])] for one, work in ranks], axis=0)
         traffic = "sent_bytes received_bytes hops most_hops"
         tables = {
             "token_levels": as_columns(f"rank ranks_per_node time_s full_s {traffic}", by_level),
             "token_ranks": as_columns(f"rank run_s from_s reached_s {_TOTALS}", totals),
-            **_functions(output, limited[0].tokens["levels"], skews),
+            **_functions(output, limited[0].tokens["levels"], {s.rank: w for s, w in ranks}),
         }
         return Profile(len({summary.rank for summary in found}), tables=tables)
 
@@ -96,19 +95,20 @@ def _totals(summary: Summary, work: MatchedWork, after_init_s: float) -> tuple:
     return summary.rank, run_s, after_init_s, reached_s, *totals
 
 
-def _functions(output: Path, levels: Sequence[int], skews: np.ndarray) -> Tables:
-    """Each one's share of all the computing that was sampled at a level."""
+def _functions(output: Path, levels: Sequence[int], work: Mapping[int, MatchedWork]) -> Tables:
+    """Each one's share of a level's matched work: there, and on a full node."""
     try:
-        times = computing_by_level(processes(output))
+        samples = computing_in_pieces(processes(output))
     except NoProfile:
         return {}
-    by_name, by_level = defaultdict[str, float](float), defaultdict[int, float](float)
-    for (name, level), time_s in times.items():
-        by_name[name] += time_s
-        by_level[level] += time_s
+    times_s = defaultdict[str, np.ndarray](lambda: np.zeros((2, MAX_LEVELS)))
+    for rank, tally, name, time_s in samples:
+        times_s[name] += time_s * work[rank].weights.get(tally, 0)
+    all_s = sum(times_s.values(), np.zeros((2, MAX_LEVELS)))
     rows = [
-        (name, levels[level], times.get((name, level), 0.0) / all_s, skews[level])
-        for name in sorted(by_name, key=lambda name: -by_name[name])[:_MOST_FUNCTIONS]
-        for level, all_s in by_level.items()
+        (name, ranks, *times_s[name][:, at] / all_s[:, at])
+        for name in sorted(times_s, key=lambda name: -times_s[name].sum())[:_MOST_FUNCTIONS]
+        for at, ranks in enumerate(levels)
+        if all_s[:, at].all()
     ]
-    return {"token_functions": as_columns("name ranks_per_node share skew", rows)}
+    return {"token_functions": as_columns("name ranks_per_node share full_share", rows)}

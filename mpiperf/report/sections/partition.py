@@ -24,7 +24,7 @@ from ..document import Figure, Section, Table
 from ..topics import Topic
 
 _SHOWN_FUNCTIONS, _NAMED_FUNCTIONS = 10, 3
-_WIDE = 0.1
+_WIDE, _MUCH_UNTIMED = 0.1, 0.15
 _OBSTACLES = {
     Obstacle.THREADS_CALL_MPI: "several of a rank's threads call MPI, so its computing cannot be "
     "told from its waiting",
@@ -131,7 +131,7 @@ def _choice(found: Partition) -> Iterator[str]:
         if fastest.time.low < NOTABLE_GAIN:
             verdict = f"It is undecided whether fewer than {_on_a_node(full)} would be faster."
         yield f"{verdict} The best, {_on_a_node(fastest)}, would take {outcome}."
-    if fastest.measured.half_width > _WIDE:
+    if fastest.measured.half_width > _WIDE or found.untimed(fastest.ranks_per_node) > _MUCH_UNTIMED:
         yield "To narrow that, repeat the command with a larger --budget."
     if cheapest.node_hours.high < 1:
         yield f"{_on_a_node(cheapest)} would also take the fewest node-hours."
@@ -179,6 +179,11 @@ def _warnings(found: Partition) -> Iterator[str]:
         yield (
             f"There was too little time for {words.listed(missing)} on a node: repeat the command "
             "with a larger --budget."
+        )
+    if (untimed := max(found.untimed(one.ranks_per_node) for one in timed)) > _MUCH_UNTIMED:
+        yield (
+            f"Up to {100 * untimed:.0f}% of the job's computing comes too seldom or too late to be "
+            "timed, and only the intervals allow for it."
         )
     if any("gpu" in run.tables for run in found.of.runs):
         yield "Ranks that take turns also have a GPU to themselves, which these figures include."

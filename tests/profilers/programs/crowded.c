@@ -2,7 +2,9 @@
 
    In a step, `contended` takes 2 ms for each rank of the node that is computing, and `steady` 2 ms.
    In the kinds `long-step` and `long-phase`, `contended` does the work of 50 steps at once.
-   The kind `set-up` begins with another loop, which has 3 s of `steady` alone. */
+   In `late-step` it works only once in 1000 steps, for half as long as those take.
+   The kind `set-up` begins with another loop, which has 3 s of `steady` alone.
+   In `two-phases`, loops of each function alone take turns, 1.2 s long on a full node of 2 ranks. */
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -97,10 +99,18 @@ int main(int argc, char **argv)
 
     for (int pass = 0; !strcmp(kind, "set-up") && pass < 1500; pass++)
         steady(), MPI_Allreduce(&one, &value, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    while (!strcmp(kind, "two-phases")) {
+        for (int pass = 0; pass < 300; pass++) {
+            __sync_fetch_and_add(shared, 1), contended(1), __sync_fetch_and_sub(shared, 1);
+            MPI_Barrier(MPI_COMM_WORLD);
+        }
+        for (int pass = 0; pass < 600; pass++) steady(), MPI_Allreduce(&one, &value, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    }
     if (!strcmp(kind, "master")) serve(steps), steps = 0;
     for (long step = 1; step <= steps; step++) {
         int is_long = step % 50 == 0;
-        compute(strncmp(kind, "long-", 5) ? 1 : 50 * is_long);
+        if (!strcmp(kind, "late-step")) compute(step % 1000 ? 0 : 250);
+        else compute(strncmp(kind, "long-", 5) ? 1 : 50 * is_long);
         if (!strcmp(kind, "long-phase") && is_long) {
             MPI_Allreduce(&one, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
         } else if (!strcmp(kind, "ring")) {
