@@ -139,21 +139,21 @@ class Partition:
         return rows.pivot_table(["share", "full_share"], "run", ["ranks_per_node", "name"])
 
     @cached_property
-    def _usual_s(self) -> pd.Series:
+    def _usual_shares(self) -> pd.Series:
         """By function, in the first launch. Never waiting for tokens, it saw more of the job."""
         plain = [run for run in self.of.runs if run.method == Method.LAUNCHES and is_sampled(run)]
         if not plain:
-            return pd.Series()
+            return pd.Series(dtype=float)
         init_s = plain[0].tables["mpi_ranks"]["init_s"].max()
         return Sampled(plain[0]).computing_after(init_s + self.covered_s[0])
 
     def _missed(self, count: int) -> float:
         """The share of the job's computing that is missing from a level's matched work."""
-        if ("full_share", count) not in self._shares or not self._usual_s.sum():
+        if ("full_share", count) not in self._shares:
             return 0.0
         seen = self._shares["full_share", count].reindex(self._ratios[count].dropna().index)
-        seen = seen.sum().reindex(self._usual_s.index, fill_value=0.0)
-        lacking = self._usual_s / self._usual_s.sum() - seen / (seen.sum() or 1)
+        seen = seen.sum().reindex(self._usual_shares.index, fill_value=0.0)
+        lacking = self._usual_shares - self._usual_shares.sum() * seen / (seen.sum() or 1)
         return float(lacking[lacking >= _LEAST_FUNCTION].sum())  # less is the samples' noise
 
     def untimed(self, count: int) -> float:

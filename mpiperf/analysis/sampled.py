@@ -167,10 +167,11 @@ class Sampled:
         return Slowdown(last.sum() / first.sum(), lost_s, part, min(1.0, added[part] / added.sum()))
 
     def computing_after(self, begin_s: float) -> pd.Series:
-        """The mean rank's time in each part that computes and has a name."""
+        """Each part that computes and has a name, as a share of the time between MPI calls."""
         names = self.parts.loc[self.parts["activity"] == Activity.COMPUTING, "name"]
         times_s = self._within(begin_s, self.history.index[-1])
-        return times_s[times_s.index.isin(names) & (times_s.index != OTHERS)]
+        between_s = times_s.drop([Activity.MPI, Activity.OWN, START_UP], errors="ignore").sum()
+        return times_s[times_s.index.isin(names) & (times_s.index != OTHERS)] / (between_s or 1)
 
     def _within(self, begin_s: float, end_s: float) -> pd.Series:
         width_s = self.history.index[0]

@@ -157,6 +157,35 @@ def test_the_work_that_was_not_matched_widens_the_interval(tmp_path):
     assert section.warnings[0].startswith("Up to 40% of the job's computing")
 
 
+@pytest.mark.parametrize(
+    ("late_s", "sleep_s", "untimed"), [(0, 0, 0), (1, 0, 0.5), (1, 3, 0.2), (1, 98, 0)]
+)
+def test_what_only_the_first_launch_did_widens_the_interval(tmp_path, late_s, sleep_s, untimed):
+    planted(tmp_path)
+    for path in tmp_path.rglob("tokens.h5"):
+        sampled = {"name": ["usual"] * 4, "share": [1.0] * 4, "full_share": [1.0] * 4}
+        with_tables(path, {"token_functions": sampled | {"ranks_per_node": LEVELS}})
+
+    # Its first bin ends before the tokens would begin.
+    names = ["set_up", "usual", "late", "sleep", "MPI"]
+    times_s = [1.0, 0, 0, 0, 0, 0, 1, late_s, sleep_s, 7]
+    path, provenance = tmp_path / "plain.h5", _META["provenance"] | {"spec": {"partition": {}}}
+    forge(path, np.ones((8, 1, 1)), ["all"], study="s", block=9, provenance=provenance)
+    tables = {
+        "mpi_ranks": {"rank": [0], "init_s": [0.5], "running_s": [1.0], "off_core_s": [0.0]},
+        "sampled_ranks": {"rank": [0]},
+        "part_names": {"name": names, "activity": [*["computing"] * 3, "sleep", "MPI"]},
+        "part_times": {"part": range(5)},
+        "part_history": {"part": [*range(5)] * 2, "bin": np.repeat([0, 1], 5), "time_s": times_s},
+        "history_bins": {"end_s": [1.0, 2.0]},
+    }
+    with_tables(path, tables)
+
+    alone = analysis.partition(mpiperf.load(tmp_path)).iloc[-1]
+    ends = [0.75 * (1 - untimed / 2), 0.75 + 0.25 * untimed]
+    assert [alone["measured_low"], alone["measured_high"]] == pytest.approx(ends, abs=0.005)
+
+
 def test_the_job_gains_nothing_if_the_rank_that_all_wait_for_does_not(tmp_path):
     rows, section = planted(tmp_path, 1, busy=0.7, rank_0={"time_s": 1.0, "full_s": 1.0})
 
