@@ -23,6 +23,7 @@ from .sampled import Sampled, is_sampled
 # Unless it is measured or given, a node's link is taken to be one of 100 Gbit/s.
 _USUAL_BYTES_PER_S, _USUAL_LATENCY_S = 12.5e9, 2e-6
 _LEAST_MATCHED = 0.5  # of the work, which must have been timed both at a level and on a full node
+_LIKE_OTHERS = 0.8  # of the share that most launches matched
 _LEAST_WORK_S = 0.005
 _SIDE_SHARE, _LEAST_SIDE_BYTES = 0.1, 10**6  # of the main threads' calls or bytes
 _BUSIEST = 0.9  # of the largest time for computing: ranks above this set the job's pace
@@ -122,13 +123,19 @@ class Partition:
 
     @cached_property
     def _matched(self) -> pd.DataFrame:
-        """By run and level: the share of the work that was timed both there and on a full node."""
-        return self._sums["full_s"].div(self._sums["full_s"][self.counts[0]], axis=0)
+        """By run and level: the share of the work that was timed both there and on a full node.
+
+        NaN where that is too little.
+        """
+        full_s = self._sums["full_s"]
+        shares = full_s.div(full_s[self.counts[0]], axis=0)
+        return shares.where((shares >= _LEAST_MATCHED) & (full_s >= _LEAST_WORK_S))
 
     @cached_property
     def _ratios(self) -> pd.DataFrame:
-        """By run and level. NaN where too little of the same work was timed at both."""
-        is_enough = (self._matched >= _LEAST_MATCHED) & (self._sums["full_s"] >= _LEAST_WORK_S)
+        """By run and level. NaN also for a launch that missed work which the others timed."""
+        usual = self._matched.quantile(0.5, interpolation="lower")
+        is_enough = self._matched >= _LIKE_OTHERS * usual
         return (self._sums["time_s"] / self._sums["full_s"]).where(is_enough)
 
     @cached_property
@@ -158,8 +165,7 @@ class Partition:
 
     def untimed(self, count: int) -> float:
         """The share of the job's computing about which a level's figure says nothing."""
-        matched = self._matched[count][self._ratios[count].notna()].mean()
-        return max(1 - matched, self._missed(count))
+        return max(1 - self._matched[count].mean(), self._missed(count))
 
     def _for_all_work(self, count: int, ratios: pd.Series) -> Interval:
         """The work that was not timed may gain nothing, or take half as long as the rest."""

@@ -27,11 +27,13 @@ def planted(
     luck=(1, 1, 1, 1),
     rank_0=None,
     other_cores=1.0,
+    short_launch=None,
 ):
     """`memory` of the computing follows the sweep. Each rank sends `sent` bytes a second.
 
     luck: a factor on each launch's probes of an idle node. rank_0: its columns, if unlike.
     other_cores: a factor on the probes of all but rank 0, which alone is timed on an idle node.
+    short_launch: the first launch's columns at 1 on a node, if unlike.
     """
     rng, ranks = np.random.default_rng(0), np.arange(8)
     provenance = _META["provenance"] | {"spec": {"partition": link or {}}}
@@ -45,6 +47,7 @@ def planted(
             work = {"time_s": full_s * ratio, "full_s": full_s, "hops": 100.0 * (level < 8)}
             work |= {"ranks_per_node": level, "sent_bytes": float(sent * (level < 8))}
             work |= {"received_bytes": 0.0, "most_hops": work["hops"]}
+            work |= (short_launch or {}) if (launch, level) == (0, 1) else {}
             usual = (1, luck[launch] if level < 8 else 1)
             rows = [
                 (rank, probe, level, is_alone, core * time_s * rng.normal(usual[is_alone], 0.002))
@@ -155,6 +158,12 @@ def test_the_work_that_was_not_matched_widens_the_interval(tmp_path):
     assert list(found) == pytest.approx([0.75, 0.6, 0.85], abs=0.005)
     assert "from 500 ms to 3.00 s into the job" in " ".join(section.findings)
     assert section.warnings[0].startswith("Up to 40% of the job's computing")
+
+
+def test_a_launch_that_missed_work_which_the_others_timed_is_left_out(tmp_path):
+    rows, _ = planted(tmp_path, short_launch={"time_s": 0.55, "full_s": 0.55})
+
+    assert (rows["measured"][1], rows["launches"][1]) == (pytest.approx(0.75, abs=0.005), 3)
 
 
 @pytest.mark.parametrize(
