@@ -163,14 +163,16 @@ class Partition:
         lacking = self._usual_shares - self._usual_shares.sum() * seen / (seen.sum() or 1)
         return float(lacking[lacking >= _LEAST_FUNCTION].sum())  # less is the samples' noise
 
-    def untimed(self, count: int) -> float:
-        """The share of the job's computing about which a level's figure says nothing."""
-        return max(1 - self._matched[count].mean(), self._missed(count))
+    @cached_property
+    def untimed(self) -> dict[int, float]:
+        """By level: the share of the job's computing about which its figure says nothing."""
+        unmatched = 1 - self._matched.mean()
+        return {count: max(unmatched[count], self._missed(count)) for count in self.counts[1:]}
 
     def _for_all_work(self, count: int, ratios: pd.Series) -> Interval:
         """The work that was not timed may gain nothing, or take half as long as the rest."""
         estimate, low, high = geometric_interval(ratios.dropna())
-        rest = self.untimed(count)
+        rest = self.untimed[count]
         return Interval(estimate, low * (1 - rest / 2), high + rest * max(0, 1 - high))
 
     def _measured(self, count: int) -> Interval:

@@ -63,8 +63,8 @@ def planted(
             tables |= {"sharing": sharing | {"is_alone": np.array(is_alone, bool)}} if alone else {}
             with_tables(path, tables)
         totals = {"run_s": 1.0, "from_s": 0.5, "reached_s": 3.0, "touched_bytes": 10**7}
-        totals |= {"calls": 100}
-        totals |= {"side_calls": 0, "slots": 20, "timeouts": 0, "bytes": 0, "side_bytes": 0}
+        totals |= {"calls": 100, "side_calls": 0, "bytes": 0, "side_bytes": 0}
+        totals |= {"slots": 20, "timeouts": 0}
         with_tables(
             path, {"token_ranks": {"rank": ranks} | {k: [v] * 8 for k, v in totals.items()}}
         )

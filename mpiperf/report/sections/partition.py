@@ -131,7 +131,7 @@ def _choice(found: Partition) -> Iterator[str]:
         if fastest.time.low < NOTABLE_GAIN:
             verdict = f"It is undecided whether fewer than {_on_a_node(full)} would be faster."
         yield f"{verdict} The best, {_on_a_node(fastest)}, would take {outcome}."
-    if fastest.measured.half_width > _WIDE or found.untimed(fastest.ranks_per_node) > _MUCH_UNTIMED:
+    if fastest.measured.half_width > _WIDE or found.untimed[fastest.ranks_per_node] > _MUCH_UNTIMED:
         yield "To narrow that, repeat the command with a larger --budget."
     if cheapest.node_hours.high < 1:
         yield f"{_on_a_node(cheapest)} would also take the fewest node-hours."
@@ -180,7 +180,7 @@ def _warnings(found: Partition) -> Iterator[str]:
             f"There was too little time for {words.listed(missing)} on a node: repeat the command "
             "with a larger --budget."
         )
-    if (untimed := max(found.untimed(one.ranks_per_node) for one in timed)) > _MUCH_UNTIMED:
+    if (untimed := max(found.untimed[one.ranks_per_node] for one in timed)) > _MUCH_UNTIMED:
         yield (
             f"Up to {100 * untimed:.0f}% of the job's computing comes too seldom or too late to be "
             "timed, and only the intervals allow for it."
