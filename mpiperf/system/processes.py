@@ -13,6 +13,8 @@ from types import FrameType
 ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGUSR2)  # the last is LSF's
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+# The C library has no tgkill before glibc 2.30. Arm and RISC-V share the last number.
+_SYS_TGKILL = {"x86_64": 234, "ppc64le": 250}.get(os.uname().machine, 131)
 _VANISHED = (FileNotFoundError, ProcessLookupError)
 
 
@@ -219,6 +221,11 @@ def kill(pids: list[int], number: int = signal.SIGKILL) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
+
+
+def signal_main_thread(pid: int, number: int) -> None:
+    """A process's signal goes to another thread if the main one blocks it, as during a sample."""
+    ctypes.CDLL(None).syscall(*map(ctypes.c_long, (_SYS_TGKILL, pid, pid, number)))
 
 
 def alive(pid: int) -> bool:

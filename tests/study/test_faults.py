@@ -1,5 +1,7 @@
 """A rank's failure gives its cause, no sample and no orphan, and the rest goes on."""
 
+import re
+
 import pytest
 
 pytestmark = pytest.mark.thorough
@@ -58,9 +60,26 @@ def test_a_hang_names_the_line_where_each_rank_was(cli):
     done = cli("run", "-n", 2, "--oversubscribe", "--timeout", 3, "faulty.py", "hang", status=1)
 
     assert "returned from an MPI call or wrote output for 3 s" in done.stderr
-    assert 'faulty.py", line 18' in done.stderr and 'faulty.py", line 19' in done.stderr
+    assert re.findall(r'faulty.py", line (\d+)', done.stderr) == ["19", "18"], done.stderr
     assert [path.name for path in cli.folder.iterdir()] == ["faulty.py"]
     assert cli.survivors() == []
+
+
+def test_a_hang_names_the_main_threads_line_though_it_blocks_signals_for_a_moment(cli):
+    cli.write(
+        "blocking.py",
+        """
+        import ctypes, select, signal, threading, time
+        threading.Thread(target=time.sleep, args=(300,), daemon=True).start()
+        mask = (ctypes.c_ulong * 16)(1 << signal.SIGUSR2 - 1)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+        select.select([ctypes.CDLL(None).signalfd(-1, mask, 0)], [], [])
+        time.sleep(0.02); signal.pthread_sigmask(signal.SIG_SETMASK, []); time.sleep(300)
+        """,
+    )
+    done = cli("run", "-n", 1, "--timeout", 3, "blocking.py", status=1)
+
+    assert 'blocking.py", line 7' in done.stderr, done.stderr
 
 
 @pytest.mark.parametrize("loop", ["mpiperf.steps", "range"])

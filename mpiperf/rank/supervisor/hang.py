@@ -179,8 +179,7 @@ class Watchdog:
         if not self._link.stack() or not (pid := processes.descendant_numbered(beat.pid)):
             return ""
         self._link.clear_stack()
-        with suppress(ProcessLookupError):
-            os.kill(pid, STACK_SIGNAL)
+        processes.signal_main_thread(pid, STACK_SIGNAL)
         time.sleep(0.1)
         return self._link.stack().decode(errors="replace")
 
