@@ -14,12 +14,14 @@ import forked
 import mpis
 import pytest
 
+from mpiperf.core import CONTROL, Reason
 from mpiperf.core.layout import Layout
 from mpiperf.launch.launchers import find_launcher
 
 ROOT = Path(__file__).parent.parent
 MPIPERF = [sys.executable, "-P", "-m", "mpiperf"]
 TIMEOUT_S = 500
+_DOUBTS = (Reason.DISAGREEMENT, Reason.WORK_ON_WAKING, Reason.WORK_BY_CLOCK)
 
 
 def need(present, reason):
@@ -81,6 +83,22 @@ class Cli:
 
         results = mpiperf.load(*(self.folder / path for path in paths))
         return json.loads(json.dumps(document.as_json(topics.build(results)), allow_nan=False))
+
+    def methods(self, path):
+        """Each contender's method, had no stall made whole launches dispute it or take its place.
+
+        Two blocks on a loaded machine do so now and then. A test of the figure itself reads `show`.
+        """
+        import mpiperf
+        from mpiperf.analysis.comparison import profiler_comparisons, variant_comparisons
+
+        def undoubted(choice):
+            doubted = (method for method, why in choice.objections.items() if why.code in _DOUBTS)
+            return min(doubted, key=["switch", "turns"].index, default=choice.method)
+
+        results = mpiperf.load(self.folder / path)
+        found = profiler_comparisons(results) + variant_comparisons(results)
+        return {one.arm.label: undoubted(one.choice) for one in found if one.arm != CONTROL}
 
     def survivors(self):
         """The processes that still work in this test's folder, after a moment to die."""

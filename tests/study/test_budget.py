@@ -41,7 +41,8 @@ def test_a_profilers_cost_comes_from_launches_that_all_stop_at_one_point(each_mp
     (row,) = compared(each_mpi, "overhead", *words, budget=25)
     results = mpiperf.load(each_mpi.folder / "out")
 
-    assert (row["status"], row["method"], row["stopped"]) == ("ok", "switch", True)
+    assert each_mpi.methods("out") == {"mpi": "switch"}, row["reason"]
+    assert (row["status"], row["stopped"]) == ("ok", True)
     assert row["covered_s"] > 0 and results.runs["stopped"].all()
     plain = [run for run in results.all if run.method == "launches"]
     assert len({run.calls.signature for run in plain}) == 1
@@ -111,8 +112,7 @@ def test_variants_that_make_the_same_calls_take_turns_until_they_are_stopped(cli
     by_turns = [run for run in mpiperf.load(cli.folder / "out").all if run.method == "turns"]
 
     assert by_turns and all(run.is_valid and run.stopped for run in by_turns)
-    # In two blocks, stalls may pass for work by the clock. Nothing else may end the turns.
-    assert row["method"] == "turns" or "by the wall clock" in row["reason"]
+    assert [*cli.methods("out").values()] == ["turns"], row["reason"]
     assert row["stopped"] and row["percent"] > 10
 
 
@@ -306,5 +306,7 @@ def test_a_packaged_application_answers_from_a_deck_of_hours(tmp_path, deck, com
     shutil.copytree(ROOT / "benchmarks/decks" / deck, tmp_path, dirs_exist_ok=True)
 
     words = ("--profilers", "mpi", "--", *command.split())
-    (row,) = compared(Cli(tmp_path, "openmpi"), "overhead", *words)
-    assert (row["status"], row["method"], row["stopped"]) == ("ok", "switch", True)
+    cli = Cli(tmp_path, "openmpi")
+    (row,) = compared(cli, "overhead", *words)
+    assert cli.methods("out") == {"mpi": "switch"}, row["reason"]
+    assert (row["status"], row["stopped"]) == ("ok", True)

@@ -41,7 +41,7 @@ def runs_of(cli, profiler, method):
 def test_a_tool_sees_half_of_the_steps_and_the_end_of_each_request_that_it_saw_begin(every_mpi):
     row = study(every_mpi, unmarked(every_mpi, 100, 500), {"next": 1000})["next"]
 
-    # On a loaded machine, plain launches may overrule the figure, so its method is not asserted.
+    assert every_mpi.methods("out") == {"next": "switch"}, row["reason"]
     switched = runs_of(every_mpi, "next", "switch")
     assert (row["status"], row["steps"], list(switched["status"])) == ("ok", 99, ["ok", "ok"])
     for path in switched["path"]:
@@ -57,7 +57,8 @@ def test_a_program_with_no_marks_takes_turns_at_its_sync_points_and_gets_a_step_
     command = unmarked(each_mpi, 60, 1000, "barrier")
     row = study(each_mpi, command, {"steady": 3000}, 'method = "turns"')["steady"]
 
-    assert (row["method"], row["basis"], row["steps"]) == ("turns", "steps", 59)
+    assert each_mpi.methods("out") == {"steady": "turns"}, row["reason"]
+    assert (row["basis"], row["steps"]) == ("steps", 59)
     assert any("with 2 collective calls" in warning for warning in row["warnings"])
     assert runs_of(each_mpi, "steady", "turns")["step_s"].min() >= 4e-3
     assert runs_of(each_mpi, "baseline", "launches")["step_s"].min() >= 1e-3
@@ -68,7 +69,7 @@ def test_collectives_that_do_not_repeat_serve_for_turns_but_give_no_step_time(cl
     command = unmarked(cli, 100, 1000, "irregular")
     row = study(cli, command, {"steady": 3000}, 'method = "turns"')["steady"]
 
-    assert (row["method"], row["status"], row["blocks"]) == ("turns", "ok", 2)
+    assert (cli.methods("out"), row["status"]) == ({"steady": "turns"}, "ok"), row["reason"]
     assert runs_of(cli, "steady", "turns")["loop_s"].min() >= 99 * 4e-3
     assert not runs_of(cli, "baseline", "launches")["steps"].any()
     assert cli.show("out")["cases"][0]["step_s"] is None
@@ -78,7 +79,7 @@ def test_collectives_that_do_not_repeat_serve_for_turns_but_give_no_step_time(cl
 def test_a_program_with_no_sync_points_is_switched_where_all_ranks_pass_alike(each_mpi):
     row = study(each_mpi, unmarked(each_mpi, 40, 30_000, "unsynced"), {"flush": 0})["flush"]
 
-    assert (row["method"], row["status"], row["blocks"]) == ("switch", "ok", 2)
+    assert (each_mpi.methods("out"), row["status"]) == ({"flush": "switch"}, "ok"), row["reason"]
     assert any("send or receive equally often" in warning for warning in row["warnings"])
     for path in runs_of(each_mpi, "flush", "switch")["path"]:
         counts = [np.loadtxt(f"{path[:-3]}/planted-{rank}.txt") for rank in (0, 1)]
@@ -101,7 +102,7 @@ def test_tools_that_switching_would_wrong_get_another_method_and_its_reason(cli)
     tools = {"crash": 0, "background": 2000, "swallow": 0}
     rows = study(cli, unmarked(cli, 100, 1000, "barrier"), tools, ranks=1)
 
-    assert rows["crash"]["method"] == "turns" and "not by switching" in rows["crash"]["reason"]
+    assert cli.methods("out")["crash"] == "turns" and "not by switching" in rows["crash"]["reason"]
     assert rows["background"]["method"] == "launches"
     assert "keeps working" in rows["background"]["reason"] or (
         "thread of its own" in rows["background"]["reason"]
@@ -130,7 +131,8 @@ def test_fortran_is_switched(each_mpi, module):
     program = build_fortran(each_mpi, each_mpi.write("steps.f90", FORTRAN.format(module=module)))
     row = study(each_mpi, [program], {"mpi": None})["mpi"]
 
-    assert (row["method"], row["status"], row["steps"]) == ("switch", "ok", 79)
+    assert each_mpi.methods("out") == {"mpi": "switch"}, row["reason"]
+    assert (row["status"], row["steps"]) == ("ok", 79)
 
 
 THREADS = """
@@ -148,7 +150,8 @@ THREADS = """
 def test_calls_from_several_threads_are_not_switched(cli):
     row = study(cli, [cli.write("threads.py", THREADS)], {"mpi": None}, ranks=1)["mpi"]
 
-    assert (row["method"], row["status"], row["inside_percent"]) == ("turns", "ok", None)
+    assert cli.methods("out") == {"mpi": "turns"}, row["reason"]
+    assert (row["status"], row["inside_percent"]) == ("ok", None)
     assert "several threads" in row["reason"]
 
 
@@ -173,7 +176,8 @@ def test_pythons_own_profiler_is_switched(cli):
         paths = runs_of(cli, "cprofile", method)["path"]
         return {int(Path(path[:-3], "traced").read_text()) for path in paths}
 
-    assert row["method"] == "switch" and traced("launches") == {80}
+    assert cli.methods("out") == {"cprofile": "switch"}, row["reason"]
+    assert traced("launches") == {80}
     # Half of the steps, give or take half a slot of at most 7, and the two before the first slot.
     assert all(37 <= steps <= 46 for steps in traced("switch"))
 

@@ -28,12 +28,6 @@ def study(cli, body, *lines, ranks=2, status=0):
     return cli.show("out")["overhead"][0]
 
 
-def kept_to_turns(row):
-    """Or left them only for work in an arm's sleep, for which stalls in two blocks may pass."""
-    is_doubted = any(words in row["reason"] for words in ("on waking", "by the wall clock"))
-    return (row["method"], row["blocks"]) == ("turns", 2) or is_doubted
-
-
 def test_arms_never_overlap_and_a_planted_cost_is_found_despite_a_pending_send(every_mpi):
     row = study(
         every_mpi,
@@ -53,8 +47,8 @@ def test_arms_never_overlap_and_a_planted_cost_is_found_despite_a_pending_send(e
         """,
     )
 
-    assert kept_to_turns(row) and row["status"] == "unverified"
-    assert row["percent"] > 0
+    assert every_mpi.methods("out") == {"tool": "turns"}, row["reason"]
+    assert row["status"] == "unverified" and row["percent"] > 0
     files = sorted(every_mpi.folder.glob("out/case-000/block-001/*/spans-*"))
     spans = sorted((*span, file.parent.name) for file in files for span in np.loadtxt(file))
     handovers = [(a, b) for a, b in itertools.pairwise(spans) if a[2] != b[2]]
@@ -76,7 +70,8 @@ def test_turns_survive_a_break_and_a_second_loop(cli):
     )
 
     results = mpiperf.load(cli.folder / "out")
-    assert kept_to_turns(row) and row["steps"] == 59
+    assert cli.methods("out") == {"tool": "turns"}, row["reason"]
+    assert row["steps"] == 59
     assert set(results.runs["loops"]) == {2}
     assert results.turns.groupby("run")[["steps", "warm_steps"]].sum().sum(axis=1).max() < 59
     assert any("several step loops" in warning for warning in row["warnings"])

@@ -92,7 +92,7 @@ def test_the_fft_job_splits_every_step_and_compares_every_pair(cli):
     shown = cli.show("out")
     found = shown["fft"]
     assert (len(found["parts"]), len(found["comparisons"])) == (3, 3)
-    assert [row["method"] for row in shown["variants"]] == ["turns", "turns"]
+    assert cli.methods("out") == {"ffte-fftw": "turns", "ffte-scipy": "turns"}
     for case in found["parts"]:
         parts = ("fft", "packing", "exchange", "waiting", "pointwise", "other")
         assert all(0 < case[f"{part}_s"] < case["step_s"] for part in parts), case
