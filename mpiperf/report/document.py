@@ -21,10 +21,14 @@ _NUMBER = re.compile(r"$|([-+−±<≥[] ?)?-?\d(?![\d,]* (rank|node|thread))")
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are plain text. Each row maps a column's heading to its cell."""
+    """Cells are plain text. Each row maps a column's heading to its cell.
+
+    ranges: what the ranges in its cells are, for a paper's caption.
+    """
 
     title: str
     rows: Sequence[Mapping[str, str]]
+    ranges: str = "95% intervals"
 
     @property
     def columns(self) -> list[str]:

@@ -32,7 +32,7 @@ def choose_table(document: Sequence[Section], name: str) -> Table:
         table.title if section.compact else ": ".join(filter(None, (section.title, table.title)))
     )
     if any(_INTERVAL.search(cell) for row in table.rows for cell in row.values()):
-        title += ", with 95% intervals"
+        title += f", with {table.ranges}"
     rows = [
         {key: _PERCENTS.sub(r"\1% (\2 to \3)", cell) for key, cell in row.items()}
         for row in table.rows

@@ -6,7 +6,7 @@ from synthetic import _META, forge, with_tables
 
 import mpiperf
 from mpiperf import analysis
-from mpiperf.report import document, topics
+from mpiperf.report import document, html, paper, topics
 
 LEVELS = (8, 4, 2, 1)
 # A sweep of memory, over that of a full node: by turns, and with the other cores idle.
@@ -98,6 +98,13 @@ def test_the_modelled_gain_may_be_nothing_or_twice_as_large(tmp_path):
 
     assert rows["computing_high"][2] == pytest.approx(0.6, abs=0.01)
     assert rows["computing_low"][2] == pytest.approx(0.6 * 0.5**2, abs=0.01)
+
+
+def test_a_models_range_is_not_published_as_a_95_percent_interval(tmp_path):
+    _, section = planted(tmp_path, 1, alone=IN_CACHE)
+
+    for text in (paper.choose_table([section], "").title, html.page([section], "")):
+        assert "best and worst cases" in text and "It is the error bar" not in text
 
 
 def test_a_fast_core_is_not_taken_for_the_gain_from_an_idle_node(tmp_path):

@@ -107,7 +107,7 @@ def test_a_published_study_gives_a_table_that_fits_and_a_one_column_figure(cli, 
 
     assert "Overfull" not in compiled(cli.folder, "table.tex")
     table = (cli.folder / "table.tex").read_text()
-    assert " to " in table
+    assert " to " in table and r"with 95\% intervals.}" in table
     figure = ElementTree.parse(cli.folder / "figure.svg").getroot()
     assert float(figure.get("width").removesuffix("pt")) == pytest.approx(72 * 8.5 / 2.54)
     sizes = re.findall(r"font(?:-size)?: ([\d.]+)px", (cli.folder / "figure.svg").read_text())

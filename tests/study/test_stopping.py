@@ -142,6 +142,10 @@ def test_an_app_is_forecast_from_its_own_count_of_steps(cli):
     assert forecast["wall_low_s"] < FOR_EVER * max(paces_s)
     assert forecast["wall_high_s"] > FOR_EVER * min(paces_s)
 
+    cli("report", "run.h5", "-o", "run.html")
+    page = " ".join((cli.folder / "run.html").read_text().split())
+    assert "range is not one" in page
+
 
 def test_a_script_does_not_go_on_as_if_its_program_had_finished(cli):
     program = build_c(cli, PROGRAMS / "unmarked.c")

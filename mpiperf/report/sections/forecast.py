@@ -13,6 +13,10 @@ _NOTE = (
     "The band allows for any trend that was seen, and for drift in the machine's speed. It cannot "
     "allow for what the program does only later, such as a first checkpoint, or its final output."
 )
+_TERMS = {
+    "95% interval": "The whole run's range is not one. It comes from how the speed varied in the "
+    "measured time, and allows at least 10% for the machine's drift.",
+}
 
 
 def build(results: Results) -> Section | None:
@@ -35,7 +39,7 @@ def build(results: Results) -> Section | None:
         f"{words.between(estimate, low, high)}: ask for --time={limit}."
     ]
     data = {"forecast": row | {"time_limit": limit}}
-    return Section("The whole run", findings, notes=[_NOTE], data=data, general=True)
+    return Section("The whole run", findings, notes=[_NOTE], data=data, terms=_TERMS, general=True)
 
 
 def _why_unknown(found: RunForecast) -> str:

@@ -36,7 +36,10 @@ _LINKS = {
     LinkSource.GIVEN: "as given",
     LinkSource.ASSUMED: "which is assumed: give yours with --link-gb-per-s and --latency-us",
 }
+_RANGES = "95% intervals under tokens; the other ranges also span a model's best and worst cases"
 _TERMS = {
+    "95% interval": "Only the times under tokens have one: 19 of 20 such ranges hold the true "
+    "value. The other ranges also span a model's best and worst cases.",
     "tokens": "A rank must hold one to compute, and gives it up to wait in MPI. With fewer tokens "
     "than ranks, each rank gets the memory bandwidth of a node with so many ranks.",
 }
@@ -78,7 +81,7 @@ def _section(found: Partition) -> Section:
         title,
         [*_choice(found), *_sufferers(found), *_what_is_modelled(found)],
         [
-            Table("", list(map(_cells, found.levels))),
+            Table("", list(map(_cells, found.levels)), _RANGES),
             Table(
                 "Each function's time under tokens, relative to a full node",
                 list(map(_function_cells, found.functions[:_SHOWN_FUNCTIONS])),
