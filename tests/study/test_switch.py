@@ -70,6 +70,7 @@ def test_collectives_that_do_not_repeat_serve_for_turns_but_give_no_step_time(cl
     row = study(cli, command, {"steady": 3000}, 'method = "turns"')["steady"]
 
     assert (cli.methods("out"), row["status"]) == ({"steady": "turns"}, "ok"), row["reason"]
+    assert row["blocks"] == 2 or row["method"] != "turns"
     assert runs_of(cli, "steady", "turns")["loop_s"].min() >= 99 * 4e-3
     assert not runs_of(cli, "baseline", "launches")["steps"].any()
     assert cli.show("out")["cases"][0]["step_s"] is None
@@ -80,6 +81,7 @@ def test_a_program_with_no_sync_points_is_switched_where_all_ranks_pass_alike(ea
     row = study(each_mpi, unmarked(each_mpi, 40, 30_000, "unsynced"), {"flush": 0})["flush"]
 
     assert (each_mpi.methods("out"), row["status"]) == ({"flush": "switch"}, "ok"), row["reason"]
+    assert row["blocks"] == 2 or row["method"] != "switch"
     assert any("send or receive equally often" in warning for warning in row["warnings"])
     for path in runs_of(each_mpi, "flush", "switch")["path"]:
         counts = [np.loadtxt(f"{path[:-3]}/planted-{rank}.txt") for rank in (0, 1)]

@@ -48,6 +48,7 @@ def test_arms_never_overlap_and_a_planted_cost_is_found_despite_a_pending_send(e
     )
 
     assert every_mpi.methods("out") == {"tool": "turns"}, row["reason"]
+    assert row["blocks"] == 2 or row["method"] != "turns"
     assert row["status"] == "unverified" and row["percent"] > 0
     files = sorted(every_mpi.folder.glob("out/case-000/block-001/*/spans-*"))
     spans = sorted((*span, file.parent.name) for file in files for span in np.loadtxt(file))
@@ -71,6 +72,7 @@ def test_turns_survive_a_break_and_a_second_loop(cli):
 
     results = mpiperf.load(cli.folder / "out")
     assert cli.methods("out") == {"tool": "turns"}, row["reason"]
+    assert row["blocks"] == 2 or row["method"] != "turns"
     assert row["steps"] == 59
     assert set(results.runs["loops"]) == {2}
     assert results.turns.groupby("run")[["steps", "warm_steps"]].sum().sum(axis=1).max() < 59
