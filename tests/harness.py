@@ -14,7 +14,7 @@ import forked
 import mpis
 import pytest
 
-from mpiperf.core import CONTROL, Reason
+from mpiperf.core import CONTROL, Method, Reason
 from mpiperf.core.layout import Layout
 from mpiperf.launch.launchers import find_launcher
 
@@ -94,7 +94,7 @@ class Cli:
 
         def undoubted(choice):
             doubted = (method for method, why in choice.objections.items() if why.code in _DOUBTS)
-            return min(doubted, key=["switch", "turns"].index, default=choice.method)
+            return min(doubted, key=list(Method).index, default=choice.method)
 
         results = mpiperf.load(self.folder / path)
         found = profiler_comparisons(results) + variant_comparisons(results)

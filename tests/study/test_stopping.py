@@ -143,8 +143,7 @@ def test_an_app_is_forecast_from_its_own_count_of_steps(cli):
     assert forecast["wall_high_s"] > FOR_EVER * min(paces_s)
 
     cli("report", "run.h5", "-o", "run.html")
-    page = " ".join((cli.folder / "run.html").read_text().split())
-    assert "range is not one" in page
+    assert "range is not one" in (cli.folder / "run.html").read_text()
 
 
 def test_a_script_does_not_go_on_as_if_its_program_had_finished(cli):
