@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 from compilers import PROGRAMS, build_c
@@ -63,19 +64,54 @@ def test_python_ranks_may_be_in_mpi_nearly_all_the_time(cli):
     assert cli.show("run.h5")["wall_s"] > 12
 
 
+LONG_CALLBACK = """
+    import time
+    from mpi4py import MPI
+    def slowly(*arguments):
+        end = time.time() + 10
+        while time.time() < end:
+            pass
+    world = MPI.COMM_WORLD
+    world.Reduce(bytearray(1), bytearray(1), MPI.Op.Create(slowly))
+    world.Barrier()
+"""
+ONE_SLEEPS = """
+    import time
+    from mpi4py import MPI
+    end = time.time() + 10
+    time.sleep(10 * MPI.COMM_WORLD.rank)
+    while time.time() < end:
+        pass
+"""
+
+
 def test_a_callback_may_compute_long_inside_one_mpi_call(cli):
-    script = """
-        import time
-        from mpi4py import MPI
-        def slowly(*arguments):
-            end = time.time() + 10
-            while time.time() < end:
-                pass
-        world = MPI.COMM_WORLD
-        world.Reduce(bytearray(1), bytearray(1), MPI.Op.Create(slowly))
-        world.Barrier()
-    """
-    cli("run", *TWO, "--timeout", 3, cli.write("long.py", script))
+    cli("run", *TWO, "--timeout", 3, cli.write("long.py", LONG_CALLBACK))
+
+    assert cli.show("run.h5")["wall_s"] > 10
+
+
+@contextmanager
+def beside(*commands):
+    others = [subprocess.Popen(command) for command in commands]
+    try:
+        yield
+    finally:
+        for other in others:
+            other.kill(), other.wait()
+
+
+def exiting(pause_s):
+    """Python processes that start and exit. Each marks Python's code as used, for every process."""
+    return ["sh", "-c", f"while :; do {sys.executable} -S -c ''; sleep {pause_s}; done"]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("script", [LONG_CALLBACK, ONE_SLEEPS], ids=["callback", "one-sleeps"])
+@pytest.mark.parametrize("profiler", ["timers", "mpi+functions"])
+def test_a_rank_may_compute_while_other_processes_keep_exiting(cli, script, profiler):
+    with beside(exiting(0), exiting(0)):
+        cli("run", *TWO, "--timeout", 3, "--profiler", profiler, cli.write("long.py", script))
 
     assert cli.show("run.h5")["wall_s"] > 10
 
@@ -205,7 +241,7 @@ DEADLOCK = """
     open(f"waiting-{MPI.COMM_WORLD.rank}", "w").close()
     MPI.COMM_WORLD.Recv(bytearray(1))
 """
-EXITING = ["sh", "-c", f"while :; do {sys.executable} -S -c ''; sleep 0.3; done"]
+EXITING = exiting(0.3)
 BUSY = [
     sys.executable,
     "-c",
@@ -219,12 +255,10 @@ BUSY = [
 )
 def test_a_deadlock_is_ended_while_other_processes_use_its_libraries(cli, profiler, others):
     """They mark the pages of Python's code as used, for every process."""
-    crowd, began = subprocess.Popen(others), time.monotonic()
-    try:
+    began = time.monotonic()
+    with beside(others):
         words = ("--oversubscribe", "--timeout", 3, "--profiler", profiler)
         done = cli("run", "-n", 2, *words, cli.write("stuck.py", DEADLOCK), status=1)
-    finally:
-        crowd.kill(), crowd.wait()
     assert "hung" in done.stderr and time.monotonic() - began < 200
 
 

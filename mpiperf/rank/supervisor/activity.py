@@ -105,38 +105,39 @@ class Observer:
             return RankState.WORKING
         if before.call and now.call != before.call:
             return RankState.WORKING
-        if now.cpu_s <= before.cpu_s:
-            return RankState.WAITING
+        if now.cpu_s <= before.cpu_s:  # in a short look, a working rank may have had no core
+            return RankState.UNCLEAR if self.is_crowded else RankState.WAITING
         if not self._has_marks or not (marks := _marked_code(now.pids)):
             return RankState.WORKING
         if marks.own_kb or marks.show_an_exit:
             _clear(now.pids, _CLEAR_MARKS)
-        if marks.own_kb and not (marks.show_an_exit and _only_waited(before, now)):
+        if marks.own_kb:
             return self._whose(marks, before, now)
         if not self._has_flushed:
             # A tight loop's page stays in the TLB, and so is not marked again. A flush costs a page
             # fault for each page that is written next, so it is done only now.
             self._has_flushed = _clear(now.pids, _FLUSH_TLB)
             return RankState.UNCLEAR
-        if not marks.own_kb:
-            self._small_in_a_row = 0
+        self._small_in_a_row = 0
         return RankState.WAITING
 
     def _whose(self, marks: _Marks, before: _Totals, now: _Totals) -> RankState:
         """Whether the rank itself made these marks: other processes share its libraries' pages."""
-        self._has_flushed = False
-        if now.cpu_s - before.cpu_s <= _SPINNING * (now.at - before.at):
+        is_in_a_call = _only_waited(before, now)
+        if not is_in_a_call and now.cpu_s - before.cpu_s <= _SPINNING * (now.at - before.at):
             return RankState.WORKING
         if not marks.show_an_exit:
             self._small_in_a_row += 1
-            if _only_waited(before, now):
+            if is_in_a_call:
                 is_own = self._small_in_a_row >= _IN_A_ROW_IN_A_CALL
             else:
                 is_own = marks.has_used_data and marks.own_kb > _SAMPLED_KB
                 is_own = is_own or self._small_in_a_row >= _SMALL_IN_A_ROW
             if is_own or marks.program_kb:
                 return RankState.WORKING
-            self._has_flushed = _clear(now.pids, _FLUSH_TLB)
+        self._has_flushed = (is_in_a_call or not marks.show_an_exit) and _clear(
+            now.pids, _FLUSH_TLB
+        )
         self._crowded_until = now.at + _CROWDED_S
         return RankState.UNCLEAR
 

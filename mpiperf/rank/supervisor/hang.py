@@ -33,7 +33,10 @@ BARRIER_S = 8.0
 
 POLL_S = 1.0
 _CROWDED_POLL_S = 0.05  # so that most looks fall between the marks that others make
-_UNCLEAR_POLLS = 8
+_UNCLEAR_S = 8.0  # then a rank counts as working
+# A rank is observed after the first share of the limit, and may be unclear for the second. With the
+# polls between, it still takes down another's alarm before the limit.
+_UNOBSERVED_SHARE, _UNCLEAR_SHARE = 1 / 4, 1 / 3
 _LOOK_S = 2.0  # between two looks at the spool, unless the time-out is short
 _LOOKS_TO_ANSWER = 4  # another rank must see the alarm, observe itself, and take it down
 _MOST_CALLING_S = 5.0
@@ -118,10 +121,9 @@ class Watchdog:
             return self._observer.look()
         # Observing costs the rank a little, so it begins only when there is a reason.
         limit_s = DESERTED_S if self._may_be_deserted(beat) else self._limit_s(beat)
-        if SpoolFlag.STALLED in self._flags or now - self._progressed > limit_s / 4:
-            self._observer = Observer(
-                partial(_open_call, self._link), _UNCLEAR_POLLS * self._usual_poll_s
-            )
+        if SpoolFlag.STALLED in self._flags or now - self._progressed > _UNOBSERVED_SHARE * limit_s:
+            patience_s = min(_UNCLEAR_S, _UNCLEAR_SHARE * limit_s)
+            self._observer = Observer(partial(_open_call, self._link), patience_s)
         return RankState.UNCLEAR
 
     def _may_be_deserted(self, beat: Beat) -> bool:
