@@ -31,6 +31,7 @@ _TIMEOUTS = 0.25  # of the slots
 _LEAST_FUNCTION = 0.03  # of the computing
 _WIDEST_FUNCTION = 10  # the ratio of the ends of its interval
 _LEAST_SEEN = 1 / 3  # of the memory probe's gain on an idle node, that it must make under tokens
+_NOTABLE_LATE_GAIN = 0.9  # it rests on one core in each probe
 NOTABLE_GAIN = 0.95
 _ONE = Interval(1.0, 1.0, 1.0)
 
@@ -234,6 +235,7 @@ class Partition:
         """By run, and then by way, loop and level: the time over a full node's."""
         if (rows := stored_table(self.of.runs, "sharing")).empty:
             return rows
+        rows = rows[rows["probe"] != "rested"]
         by_rank = rows.assign(log=np.log(rows["time_s"])).pivot_table(
             "log", ["run", "rank"], ["is_alone", "probe", "ranks_per_node"]
         )
@@ -245,6 +247,21 @@ class Partition:
             for is_alone, own in ((False, logs), (True, logs + gains))
         }
         return pd.concat(ways, axis=1).sort_index(axis=1).apply(np.exp)
+
+    @cached_property
+    def late_gain(self) -> float:
+        """A lone core's time after a long rest of the others, over that after a short one.
+
+        It is 1 unless every probe found a gain after the long one.
+        """
+        rows = stored_table(self.of.runs, "sharing")
+        if rows.empty or (rows := rows[rows["probe"] == "rested"]).empty:
+            return 1.0
+        times_s = rows.set_index(["is_alone", "run"])["time_s"]
+        at_once = self._probes[True, "compute", 1] / self._probes[False, "compute", 1]
+        rested = times_s.xs(True) / times_s.xs(False)
+        is_late = max(rested.max(), rested.mean() / at_once.mean()) < _NOTABLE_LATE_GAIN
+        return float(rested.min() / at_once.mean()) if is_late else 1.0
 
     @cached_property
     def memory_share(self) -> Interval | None:
@@ -296,9 +313,10 @@ class Partition:
         share = self.memory_share or Interval(0.0, 0.0, 1.0)
         gains = [self._gain(count, one) for one in share]
         gain, most = gains[0].estimate, min(one.estimate for one in gains)
-        is_bound = not self.memory_share and most < NOTABLE_GAIN * gain
+        is_bound = self.late_gain < 1 or (not self.memory_share and most < NOTABLE_GAIN * gain)
         # A lone probe has no interval.
-        low = measured.low * np.nanmin([most, gain**2, *(one.low for one in gains)])
+        least = np.nanmin([most, gain**2, *(one.low for one in gains)])
+        low = measured.low * least * self.late_gain
         return Interval(measured.estimate * (1 if is_bound else gain), low, measured.high), is_bound
 
     def _time(self, computing: Interval, network: Interval) -> Interval:

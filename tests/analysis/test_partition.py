@@ -28,12 +28,15 @@ def planted(
     rank_0=None,
     other_cores=1.0,
     short_launch=None,
+    rested=(1, 1, 1, 1),
+    clock=1.0,
 ):
     """`memory` of the computing follows the sweep. Each rank sends `sent` bytes a second.
 
     luck: a factor on each launch's probes of an idle node. rank_0: its columns, if unlike.
     other_cores: a factor on the probes of all but rank 0, which alone is timed on an idle node.
     short_launch: the first launch's columns at 1 on a node, if unlike.
+    clock, rested: arithmetic's time on an idle node, at once and in each launch after a long rest.
     """
     rng, ranks = np.random.default_rng(0), np.arange(8)
     provenance = _META["provenance"] | {"spec": {"partition": link or {}}}
@@ -49,12 +52,15 @@ def planted(
             work |= {"received_bytes": 0.0, "most_hops": work["hops"]}
             work |= (short_launch or {}) if (launch, level) == (0, 1) else {}
             usual = (1, luck[launch] if level < 8 else 1)
+            idle = (1, clock if level < 8 else 1)
             rows = [
                 (rank, probe, level, is_alone, core * time_s * rng.normal(usual[is_alone], 0.002))
                 for is_alone, sweep in enumerate((by_turns, alone or by_turns))
-                for probe, time_s in (("memory", sweep[level]), ("compute", 1.0))
+                for probe, time_s in (("memory", sweep[level]), ("compute", idle[is_alone]))
                 for rank, core in enumerate([1] if is_alone else [1, other_cores, other_cores])
             ]
+            if level == 1:
+                rows += [(2, "rested", 1, False, 1.0), (2, "rested", 1, True, rested[launch])]
             rank, probe, count, is_alone, time_s = zip(*rows, strict=True)
             sharing = {"rank": rank, "probe": probe, "ranks_per_node": count, "time_s": time_s}
             tables = {"token_levels": {"rank": ranks} | {k: [v] * 8 for k, v in work.items()}}
@@ -134,6 +140,22 @@ def test_a_small_gain_under_tokens_is_not_multiplied_into_a_large_one(tmp_path):
 
     assert list(rows["is_bound"]) == [False, True, True, True]
     assert rows["computing"][1] == pytest.approx(0.94, abs=0.005)
+
+
+def test_a_node_that_answers_idle_cores_late_makes_every_figure_a_bound(tmp_path):
+    rows, section = planted(tmp_path, rested=(0.6, 0.5, 0.6, 0.6))
+
+    assert list(rows["is_bound"]) == [False, True, True, True]
+    found = rows.loc[1, ["computing", "computing_low"]]
+    assert list(found) == pytest.approx([0.75, 0.75 * 0.5], abs=0.01)
+    assert "idle for a while" in " ".join(section.findings)
+
+
+@pytest.mark.parametrize(("clock", "rested"), [(0.6, (0.6,) * 4), (1, (0.6, 0.6, 1, 0.6))])
+def test_a_gain_that_comes_at_once_or_by_chance_is_no_late_one(tmp_path, clock, rested):
+    rows, _ = planted(tmp_path, 0, clock=clock, rested=rested)
+
+    assert not rows["is_bound"].any() and rows["computing"][1] == pytest.approx(clock, abs=0.01)
 
 
 def test_with_no_probe_every_figure_is_a_bound(tmp_path):

@@ -2,7 +2,8 @@
 
 It is launched as an app with no steps on one full node, and leaves the table `sharing`. Two loops
 are timed at each count of ranks on a node. First the ranks take turns while the others spin, as
-under tokens. Then only so many work, while the others sleep.
+under tokens. Then only so many work, while the others sleep. Those spans are short, so a last
+one is long: a power limit or a hypervisor may answer idle cores only after a while.
 """
 
 import itertools
@@ -16,7 +17,7 @@ import numpy as np
 from ...apps import App, Context, Solver
 from .probe import memory_sweep
 
-_MEMORY_SHARE = 0.7  # of the time
+_SHARES = (0.56, 0.24, 0.06, 0.14)  # of the time: the two loops, and then a busy and a rested node
 _LEAST_SPAN_S = 0.03
 _WARM_PASSES, _LEAST_PASSES = 2, 4.5
 _BYTES = (1 << 18, 1 << 28)  # no cache that a rank may have to itself is larger
@@ -82,14 +83,35 @@ def _rounds(
             return
 
 
+def _settled_s(operation: Operation, seconds: float) -> float:
+    """The time of a pass, in the last third of so long."""
+    times_s, until = [_timed(operation)], time.perf_counter() + seconds
+    while time.perf_counter() < until:
+        times_s.append(_timed(operation))
+    return float(np.median(times_s[2 * len(times_s) // 3 :]))
+
+
+def _after_a_rest(
+    comm: Any, operation: Operation, busy_s: float, rest_s: float
+) -> Iterator[tuple[int, bool, float]]:
+    """One rank works on, while the others first spin and then sleep."""
+    works = comm.bcast(random.randrange(comm.size)) == comm.rank
+    if works:
+        yield 1, False, _settled_s(operation, busy_s)
+    comm.Barrier()
+    if works:
+        yield 1, True, _settled_s(operation, rest_s)
+    else:
+        time.sleep(rest_s)
+
+
 def _setup(context: Context) -> Solver:
     comm, levels = context.comm, context.params["levels"]
-    memory_s, compute_s = (
-        part * context.params["seconds"] for part in (_MEMORY_SHARE, 1 - _MEMORY_SHARE)
-    )
+    memory_s, compute_s, busy_s, rest_s = (part * context.params["seconds"] for part in _SHARES)
     with memory_sweep(int(np.clip(context.params["bytes"], *_BYTES)), context.threads) as sweep:
         rows = [("memory", *row) for row in _rounds(comm, levels, sweep, memory_s)]
     rows += [("compute", *row) for row in _rounds(comm, levels, _arithmetic, compute_s)]
+    rows += [("rested", *row) for row in _after_a_rest(comm, _arithmetic, busy_s, rest_s)]
     names = ("probe", "ranks_per_node", "is_alone", "time_s")
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
     return Solver([], dict, tables=lambda: {"sharing": columns})

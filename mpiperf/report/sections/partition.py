@@ -158,7 +158,12 @@ def _what_is_modelled(found: Partition) -> Iterator[str]:
         f"The computing was measured from {from_s} to {until_s} into the job, by letting only so "
         "many ranks compute at once."
     )
-    if bounds := [str(level.ranks_per_node) for level in levels if level.is_bound]:
+    if found.late_gain < 1:
+        text += (
+            " It is only an upper bound: a core of this node gets faster once the others have been "
+            "idle for a while, as on a virtual machine whose vCPUs share cores."
+        )
+    elif bounds := [str(level.ranks_per_node) for level in levels if level.is_bound]:
         text += (
             f" At {words.listed(bounds)} on a node it is only an upper bound: each rank's {size} "
             "of data may also gain from a larger share of the cache."

@@ -27,7 +27,7 @@ def is_wanted(study: Study) -> bool:
 
 def sharing_probe_s(spec: Spec) -> float:
     """How long each of a partitioning's probes times its loops."""
-    return min((spec.budget or 0.0) / 30, 2.0)
+    return min((spec.budget or 0.0) / 24, 2.5)
 
 
 def extra_launches(study: Study) -> int:
