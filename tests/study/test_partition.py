@@ -1,6 +1,7 @@
 """`partition` finds a planted slowdown, counts the messages that would cross nodes, and ends."""
 
 import re
+import sys
 
 import namespaces
 import pytest
@@ -120,6 +121,32 @@ def test_the_link_is_measured_from_the_jobs_own_cores(tmp_path):
     link = cli.show("out")["partition_link"]
     assert link["source"] == "measured" and link["latency_s"] < 5e-4
     assert link["bytes_per_s"] == pytest.approx(25e6, rel=0.1)
+
+
+@thorough
+@pytest.mark.alone
+def test_the_long_rest_finds_a_gain_that_comes_late(cli):
+    script = """
+        import os, time
+        from mpi4py import MPI
+        from mpiperf.rank.python.sharing_probe import _after_a_rest
+        from mpiperf.system.processes import own_cpu_seconds
+        world = MPI.COMM_WORLD
+        other, used_s, busy_at = world.allgather(os.getpid())[1 - world.rank], 0.0, 0.0
+
+        def twice_as_fast_once_the_other_has_idled():
+            global used_s, busy_at
+            if (now_s := own_cpu_seconds(other)) > used_s + 1e-3:
+                used_s, busy_at = now_s, time.monotonic()
+            time.sleep(0.005 if time.monotonic() > busy_at + 0.25 else 0.01)
+
+        for *_, time_s in _after_a_rest(world, twice_as_fast_once_the_other_has_idled, 0.2, 0.5):
+            print(time_s)
+    """
+    printed = cli.run([*cli.mpiexec(2), sys.executable, cli.write("rest.py", script)]).stdout
+
+    busy_s, rested_s = map(float, printed.split())
+    assert rested_s / busy_s == pytest.approx(0.5, abs=0.1)
 
 
 def crossing(cli, kilobytes):
