@@ -33,6 +33,33 @@ def test_an_unmarked_program_runs_far_past_the_limit(each_mpi, kind, profiler):
     assert each_mpi.show("run.h5")["wall_s"] > 6
 
 
+IN_LIBC = """
+    #include <mpi.h>
+    #include <signal.h>
+    #include <stdlib.h>
+    #include <string.h>
+    #include <unistd.h>
+    int main(void) {
+        int rank;
+        MPI_Init(0, 0);
+        MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+        if (rank) MPI_Barrier(MPI_COMM_WORLD);
+        /* Its rows are one long string, so this sort would take hours. */
+        char *text = memset(calloc(1 << 26, 1), 'a', (1 << 26) - 1);
+        signal(SIGALRM, _exit), alarm(12);
+        qsort(text, 1 << 18, 16, (int (*)(const void *, const void *))strcmp);
+    }
+"""
+
+
+@pytest.mark.parametrize("profiler", ["timers", "mpi+functions"])
+def test_a_rank_may_compute_long_inside_the_c_library(each_mpi, profiler):
+    program = build_c(each_mpi, each_mpi.write("sorts.c", IN_LIBC))
+    said = each_mpi("run", *TWO, "--timeout", 3, "--profiler", profiler, program, status=1).stderr
+
+    assert f"status {signal.SIGALRM:d}" in said and "hung" not in said
+
+
 def test_a_python_rank_may_compute_long_inside_one_marked_step(cli):
     script = """
         import time, mpiperf

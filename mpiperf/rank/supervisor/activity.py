@@ -21,8 +21,10 @@ from ...system import processes
 _WAITING = re.compile(
     rb"(lib)?mca_|lib(mpi|mpich|mpi_\w+|open-(pal|rte)\w*|pmi\w*|event\w*|hwloc|numa|xpmem|hcoll)[.-]"
     rb"|lib(uc[cmpst]\w*|fabric|\w+-fi|psm\w*|ibverbs|rdmacm|mlx\w*|cxi|efa|portals)[.-]"
-    rb"|lib(c|pthread|rt|gomp|omp|iomp5|mpiperf-\w+)[.-]|\[v"
+    rb"|lib(gomp|omp|iomp5|mpiperf-(?!sampler)\w+)[.-]"
 )
+# These run both in a wait and for the program, as in qsort. No wait spins in them alone.
+_EITHER = re.compile(rb"lib(c|pthread|rt|mpiperf-sampler)[.-]|\[v")
 _LOADER = re.compile(rb"ld(64)?[.-]")
 _MAPPING = re.compile(
     rb"^\w+-\w+ ..(.). \S+ \S+ \S+ *(.*)$(?:\n.*)*?\nReferenced: +(\d+).*\nAnonymous: +(\d+)", re.M
@@ -64,6 +66,7 @@ class _Marks(NamedTuple):
     own_kb: int
     program_kb: int
     has_used_data: bool  # of a library that is not MPI's
+    show_a_wait: bool
     show_an_exit: bool  # of some other process
 
 
@@ -85,7 +88,7 @@ class Observer:
         self._crowded_until, self._small_in_a_row = 0.0, 0
         self._last = _totals(open_call())
         self._has_marks = _clear(self._last.pids, _CLEAR_MARKS)
-        self._has_flushed, self._clear_at = False, self._last.at
+        self._has_flushed, self._clear_at, self._renewed_at = False, self._last.at, self._last.at
 
     @property
     def is_crowded(self) -> bool:
@@ -109,22 +112,29 @@ class Observer:
             return RankState.UNCLEAR if self.is_crowded else RankState.WAITING
         if not self._has_marks or not (marks := _marked_code(now.pids)):
             return RankState.WORKING
-        if marks.own_kb or marks.show_an_exit:
-            _clear(now.pids, _CLEAR_MARKS)
         if marks.own_kb:
+            _clear(now.pids, _CLEAR_MARKS)
             return self._whose(marks, before, now)
-        if not self._has_flushed:
+
+        had_flushed, is_spinning = self._has_flushed, _is_spinning(before, now)
+        # MPI's own threads run at times, and their marks would pass for a wait ever after.
+        is_stale = is_spinning and now.at - self._renewed_at > self._patience_s
+        if is_renewed := is_stale or marks.show_an_exit:
+            self._renewed_at = now.at
+            _clear(now.pids, _CLEAR_MARKS)
+        if is_renewed or not had_flushed:
             # A tight loop's page stays in the TLB, and so is not marked again. A flush costs a page
             # fault for each page that is written next, so it is done only now.
             self._has_flushed = _clear(now.pids, _FLUSH_TLB)
+        if not had_flushed:
             return RankState.UNCLEAR
         self._small_in_a_row = 0
-        return RankState.WAITING
+        return RankState.WORKING if is_spinning and not marks.show_a_wait else RankState.WAITING
 
     def _whose(self, marks: _Marks, before: _Totals, now: _Totals) -> RankState:
         """Whether the rank itself made these marks: other processes share its libraries' pages."""
         is_in_a_call = _only_waited(before, now)
-        if not is_in_a_call and now.cpu_s - before.cpu_s <= _SPINNING * (now.at - before.at):
+        if not is_in_a_call and not _is_spinning(before, now):
             return RankState.WORKING
         if not marks.show_an_exit:
             self._small_in_a_row += 1
@@ -140,6 +150,10 @@ class Observer:
         )
         self._crowded_until = now.at + _CROWDED_S
         return RankState.UNCLEAR
+
+
+def _is_spinning(before: _Totals, now: _Totals) -> bool:
+    return now.cpu_s - before.cpu_s > _SPINNING * (now.at - before.at)
 
 
 def _only_waited(before: _Totals, now: _Totals) -> bool:
@@ -173,7 +187,7 @@ def _clear(pids: list[int], what: str) -> bool:
 
 def _marked_code(pids: list[int]) -> _Marks | None:
     """None if Linux does not say."""
-    own_kb = program_kb = loader_kb = data_kb = 0
+    own_kb = program_kb = loader_kb = data_kb = waiting_kb = 0
     for pid in pids:
         try:
             mappings = _MAPPING.findall(Path(f"/proc/{pid}/smaps").read_bytes())
@@ -186,10 +200,12 @@ def _marked_code(pids: list[int]) -> _Marks | None:
             if _LOADER.match(name):
                 loader_kb = max(loader_kb, int(marked_kb) if access == b"x" else 0)
             elif _WAITING.match(name):
+                waiting_kb += int(marked_kb) if access == b"x" else 0
+            elif _EITHER.match(name):
                 continue
             elif access == b"x":
                 own_kb += int(marked_kb)
                 program_kb += 0 if _SHARED.search(name) else int(marked_kb)
             elif int(copied_kb) and _SHARED.search(name):
                 data_kb += int(marked_kb)
-    return _Marks(own_kb, program_kb, data_kb > 0, loader_kb >= _LOADER_AT_START_KB)
+    return _Marks(own_kb, program_kb, data_kb > 0, waiting_kb > 0, loader_kb >= _LOADER_AT_START_KB)
