@@ -167,7 +167,10 @@ class Partition:
     @cached_property
     def untimed(self) -> dict[int, float]:
         """By level: the share of the job's computing about which its figure says nothing."""
-        unmatched = 1 - self._matched.mean()
+        # Work that comes late is met only by the launches that get further than most.
+        reached_s = self._work.groupby("run")["reached_s"].median()
+        further = self._matched[reached_s > reached_s.median()]
+        unmatched = 1 - np.fmin(self._matched.mean(), further.min())
         return {count: max(unmatched[count], self._missed(count)) for count in self.counts[1:]}
 
     def _for_all_work(self, count: int, ratios: pd.Series) -> Interval:
@@ -323,7 +326,8 @@ class Partition:
         """Between two ways in which the rest of a full node's time may go.
 
         At best it shrinks as the computing does, and passes while messages cross the network.
-        At worst it stays, and the network's time is added.
+        At worst it stays, and the network's time is added. If the slowest rank changes from step to
+        step, what the others save becomes waiting, so the interval lets the rest double by that.
         """
         share = self.computing_share
         rest = max(0.0, 1 - share - self._network(self.counts[0]).estimate)
@@ -335,7 +339,8 @@ class Partition:
             for join in (lambda ratio, sent: max(rest * ratio, sent), lambda _, sent: rest + sent)
         )
         now = share + rest + self._network(self.counts[0]).estimate
-        return Interval((best[0] + worst[0]) / 2 / now, best[1] / now, worst[2] / now)
+        longest = worst[2] + np.clip(share * (1 - computing.high), 0, rest)
+        return Interval((best[0] + worst[0]) / 2 / now, best[1] / now, longest / now)
 
     @cached_property
     def levels(self) -> list[Level]:

@@ -28,6 +28,7 @@ def planted(
     rank_0=None,
     other_cores=1.0,
     short_launch=None,
+    reached_s=(3, 3, 3, 3),
     rested=(1, 1, 1, 1),
     clock=1.0,
 ):
@@ -68,9 +69,9 @@ def planted(
                 tables["token_levels"][name][0] = value
             tables |= {"sharing": sharing | {"is_alone": np.array(is_alone, bool)}} if alone else {}
             with_tables(path, tables)
-        totals = {"run_s": 1.0, "from_s": 0.5, "reached_s": 3.0, "touched_bytes": 10**7}
+        totals = {"run_s": 1.0, "from_s": 0.5, "touched_bytes": 10**7}
         totals |= {"calls": 100, "side_calls": 0, "bytes": 0, "side_bytes": 0}
-        totals |= {"slots": 20, "timeouts": 0}
+        totals |= {"slots": 20, "timeouts": 0, "reached_s": float(reached_s[launch])}
         with_tables(
             path, {"token_ranks": {"rank": ranks} | {k: [v] * 8 for k, v in totals.items()}}
         )
@@ -186,13 +187,21 @@ def test_the_work_that_was_not_matched_widens_the_interval(tmp_path):
     found = rows.loc[1, ["measured", "measured_low", "measured_high"]]
     assert list(found) == pytest.approx([0.75, 0.6, 0.85], abs=0.005)
     assert "from 500 ms to 3.00 s into the job" in " ".join(section.findings)
-    assert section.warnings[0].startswith("Up to 40% of the job's computing")
+    assert section.warnings[0].startswith("About 40% of the job's computing")
 
 
 def test_a_launch_that_missed_work_which_the_others_timed_is_left_out(tmp_path):
     rows, _ = planted(tmp_path, short_launch={"time_s": 0.55, "full_s": 0.55})
 
     assert (rows["measured"][1], rows["launches"][1]) == (pytest.approx(0.75, abs=0.005), 3)
+
+
+def test_work_that_only_the_furthest_launch_met_is_allowed_for_in_full(tmp_path):
+    late = {"time_s": 0.7 * 0.75, "full_s": 0.7}
+    rows, section = planted(tmp_path, short_launch=late, reached_s=(4, 3, 3, 3))
+
+    assert rows["measured_high"][1] == pytest.approx(0.75 + 0.3 * 0.25, abs=0.005)
+    assert section.warnings[0].startswith("About 30% of the job's computing")
 
 
 @pytest.mark.parametrize(
@@ -229,6 +238,13 @@ def test_the_job_gains_nothing_if_the_rank_that_all_wait_for_does_not(tmp_path):
 
     assert rows["computing"][1] < 0.6 and list(rows["time"]) == pytest.approx([1] * 4, abs=0.01)
     assert section.findings[0].startswith("Keep 8 ranks on a node")
+
+
+@pytest.mark.parametrize(("busy", "longest"), [(0.6, 1.0), (0.98, 0.98 * 0.75 + 2 * 0.02)])
+def test_what_ranks_save_may_become_waiting_if_all_of_them_wait(tmp_path, busy, longest):
+    rows, _ = planted(tmp_path, busy=busy)
+
+    assert rows["time_high"][1] == pytest.approx(longest, abs=0.005)
 
 
 def test_the_two_directions_of_a_link_may_work_at_once_or_take_turns(tmp_path):

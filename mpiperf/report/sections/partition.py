@@ -190,7 +190,7 @@ def _warnings(found: Partition) -> Iterator[str]:
         )
     if (untimed := max(found.untimed[one.ranks_per_node] for one in timed)) > _MUCH_UNTIMED:
         yield (
-            f"Up to {100 * untimed:.0f}% of the job's computing comes too seldom or too late to be "
+            f"About {100 * untimed:.0f}% of the job's computing comes too seldom or too late to be "
             "timed, and only the intervals allow for it."
         )
     if any("gpu" in run.tables for run in found.of.runs):
