@@ -112,11 +112,15 @@ class Partition:
     def touched_bytes(self) -> float:
         return float(self._work["touched_bytes"].median())
 
+    @cached_property
+    def _reached_s(self) -> pd.Series:
+        """By run: how far into the job it got."""
+        return self._work.groupby("run")["reached_s"].median()
+
     @property
     def covered_s(self) -> tuple[float, float]:
         """The part of the job that most launches measured, in its own time after MPI_Init."""
-        reached_s = self._work.groupby("run")["reached_s"].median().median()
-        return float(self._work["from_s"].min()), float(reached_s)
+        return float(self._work["from_s"].min()), float(self._reached_s.median())
 
     @cached_property
     def _sums(self) -> pd.DataFrame:
@@ -168,8 +172,7 @@ class Partition:
     def untimed(self) -> dict[int, float]:
         """By level: the share of the job's computing about which its figure says nothing."""
         # Work that comes late is met only by the launches that get further than most.
-        reached_s = self._work.groupby("run")["reached_s"].median()
-        further = self._matched[reached_s > reached_s.median()]
+        further = self._matched[self._reached_s > self._reached_s.median()]
         unmatched = 1 - np.fmin(self._matched.mean(), further.min())
         return {count: max(unmatched[count], self._missed(count)) for count in self.counts[1:]}
 
@@ -234,9 +237,13 @@ class Partition:
         return Interval((best.estimate + worst.estimate) / 2, np.maximum(best.low, 0), worst.high)
 
     @cached_property
+    def _sharing(self) -> pd.DataFrame:
+        return stored_table(self.of.runs, "sharing")
+
+    @cached_property
     def _probes(self) -> pd.DataFrame:
         """By run, and then by way, loop and level: the time over a full node's."""
-        if (rows := stored_table(self.of.runs, "sharing")).empty:
+        if (rows := self._sharing).empty:
             return rows
         rows = rows[rows["probe"] != "rested"]
         by_rank = rows.assign(log=np.log(rows["time_s"])).pivot_table(
@@ -257,7 +264,7 @@ class Partition:
 
         It is 1 unless every probe found a gain after the long one.
         """
-        rows = stored_table(self.of.runs, "sharing")
+        rows = self._sharing
         if rows.empty or (rows := rows[rows["probe"] == "rested"]).empty:
             return 1.0
         times_s = rows.set_index(["is_alone", "run"])["time_s"]

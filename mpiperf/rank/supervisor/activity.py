@@ -145,9 +145,8 @@ class Observer:
                 is_own = is_own or self._small_in_a_row >= _SMALL_IN_A_ROW
             if is_own or marks.program_kb:
                 return RankState.WORKING
-        self._has_flushed = (is_in_a_call or not marks.show_an_exit) and _clear(
-            now.pids, _FLUSH_TLB
-        )
+        should_flush = is_in_a_call or not marks.show_an_exit
+        self._has_flushed = should_flush and _clear(now.pids, _FLUSH_TLB)
         self._crowded_until = now.at + _CROWDED_S
         return RankState.UNCLEAR
 
